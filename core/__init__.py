@@ -1,0 +1,1 @@
+"""Posts, verdicts, recipes and the other types that every folder shares."""

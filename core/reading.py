@@ -1,0 +1,84 @@
+"""What was found in a post before anything learned looks at it. This is the seam between readers and models."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+import numpy as np
+
+from hatesift.core.post import Modality
+from hatesift.core.verdict import Status
+
+# Words go to the text encoder, marked with their source. Each sense has an encoder of its own.
+Source = Literal["caption", "writing", "speech"]
+Sense = Literal["pixels", "tone", "frames"]
+Channel = Literal[Source, Sense]
+SOURCES: tuple[Source, ...] = get_args(Source)
+SENSES: tuple[Sense, ...] = get_args(Sense)
+CHANNELS_OF: dict[Modality, tuple[Channel, ...]] = {
+    "text": ("caption",),
+    "image": ("writing", "pixels"),
+    "audio": ("speech", "tone"),
+    "video": ("writing", "speech", "frames", "tone"),
+}
+# The length of a recording's windows.
+WINDOW_S = 15.0
+
+Span = tuple[int, int]
+Box = tuple[int, int, int, int]
+Interval = tuple[float, float]
+
+
+@dataclass(slots=True)
+class Line:
+    """Where a stretch of a passage was seen or heard."""
+
+    span: Span
+    box: Box | None = None
+    time_s: Interval | None = None
+
+
+@dataclass(slots=True)
+class Passage:
+    """Words that read on from one another: a caption, one picture's writing, one sound track's speech."""
+
+    source: Source
+    text: str
+    lines: list[Line] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Signal:
+    """Frozen features of one picture, or of one window of a recording."""
+
+    sense: Sense
+    values: np.ndarray  # [steps, features], float16
+    time_s: Interval | None = None
+
+
+@dataclass(slots=True)
+class Part:
+    """The reading of a post's text or of one media item. `channels` were looked at, even if they held nothing."""
+
+    modality: Modality
+    channels: list[Channel] = field(default_factory=list)
+    passages: list[Passage] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)
+    status: Status = "checked"
+    note: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(passage.text for passage in self.passages)
+
+    def mark_partial(self, note: str) -> None:
+        if self.status == "checked":
+            self.status, self.note = "partial", note
+        elif note not in (self.note or ""):
+            self.note = f"{self.note} {note}"
+
+
+def failed(modality: Modality, note: str) -> Part:
+    return Part(modality, status="failed", note=note)
+
+
+Reading = list[Part]

@@ -1,0 +1,43 @@
+"""What we hand back."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from hatesift.core.post import Modality
+
+Decision = Literal["allow", "review", "flag"]
+Status = Literal["checked", "partial", "failed"]
+
+
+def _absent(value: Any) -> bool:
+    return value is None
+
+
+class PartVerdict(BaseModel):
+    """What became of one part of a post: its text, or one media item."""
+
+    modality: Modality
+    status: Status
+    note: str | None = Field(None, exclude_if=_absent, description="Why the part is not `checked`.")
+    read: list[str] | None = Field(None, exclude_if=_absent, description="Of writing, pixels, speech and tone.")
+    text: str | None = Field(None, exclude_if=_absent, description="All the words found, written or spoken.")
+
+
+class Evidence(BaseModel):
+    part: int = Field(description="An index into `parts`.")
+    text: str | None = None
+    span: tuple[int, int] | None = Field(None, description="Code points in the part's original text.")
+    box: tuple[int, int, int, int] | None = Field(None, description="Left, top, right, bottom in displayed pixels.")
+    time_s: tuple[float, float] | None = None
+    weight: float
+
+
+class Verdict(BaseModel):
+    id: str | int | None = None
+    decision: Decision
+    complete: bool = Field(description="False when any part is not `checked`. Such a post is never `allow`.")
+    model: str
+    scores: dict[str, float] = Field(description="Calibrated probabilities. Empty when nothing could be read.")
+    parts: list[PartVerdict]
+    evidence: list[Evidence] = Field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Readers and encoders for each modality, and the runtime that they run on."""

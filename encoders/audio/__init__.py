@@ -1,0 +1,1 @@
+"""Reading sound: its speech and its tone."""

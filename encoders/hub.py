@@ -1,0 +1,88 @@
+"""Finds a backbone's files, on the Hugging Face hub or in a folder, and keeps what we make from them."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from hatesift.core.environment import compiled_home
+from hatesift.core.errors import InputError
+from hatesift.core.recipe import Backbone
+
+_FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
+
+
+def fetch(settings: Backbone) -> Path:
+    """The backbone's folder. Only safetensors weights are taken: a pickle could run code."""
+    if folder := _local(settings.backbone):
+        return folder
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    def download(offline: bool) -> Path:
+        name, revision = settings.backbone, settings.revision
+        files: dict[str, Any] = {"allow_patterns": _FILES, "ignore_patterns": ["*/*"]}
+        return Path(snapshot_download(name, revision=revision, local_files_only=offline, **files))
+
+    try:
+        # A copy on disk is used without asking the hub, so that we work offline and tell nobody what we run.
+        if _has_weights(folder := download(offline=True)):
+            return folder
+    except (LocalEntryNotFoundError, ValueError):
+        pass
+    try:
+        folder = download(offline=False)
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(
+            f"'{settings.backbone}' is not a folder, and could not be fetched from the Hugging Face hub: {cause}"
+        ) from None
+    if not _has_weights(folder):
+        raise InputError(f"'{settings.backbone}' has no safetensors weights, and we load no pickles.")
+    return folder
+
+
+def _has_weights(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+
+
+def _local(name: str) -> Path | None:
+    """A folder given by path, or one that stands in for a hub name under HATESIFT_BACKBONES."""
+    shelf = os.environ.get("HATESIFT_BACKBONES")
+    places = [Path(name).expanduser(), *([Path(shelf, name), Path(shelf, Path(name).name)] if shelf else [])]
+    return next((place.resolve() for place in places if (place / "config.json").is_file()), None)
+
+
+def pin(settings: Backbone) -> None:
+    """Fixes the backbone as it is now: a hub name gets its commit, and a folder its full path and a checksum."""
+    folder = fetch(settings)
+    if folder == Path(settings.backbone).expanduser().resolve():
+        digest = hashlib.sha256()
+        for path in sorted(folder.glob("*.safetensors")):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        settings.backbone, settings.revision = str(folder), digest.hexdigest()[:40]
+    elif folder.parent.name == "snapshots":
+        settings.revision = folder.name
+
+
+def made_once(kind: str, key: Any, make: Callable[[Path], None]) -> Path:
+    """The folder that `make` fills, made only by the first process to ask for this key."""
+    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:20]
+    folder = compiled_home() / f"{kind}-{digest}"
+    if folder.is_dir():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.is_dir():
+            scratch = folder.with_suffix(".partial")
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            make(scratch)
+            scratch.rename(folder)
+    return folder

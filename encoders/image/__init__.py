@@ -1,0 +1,1 @@
+"""Reading pictures: their writing and their pixels."""

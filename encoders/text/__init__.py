@@ -1,0 +1,1 @@
+"""Normalising, windowing and encoding words, whether typed, written or spoken."""

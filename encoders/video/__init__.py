@@ -1,0 +1,1 @@
+"""Reading video: its frames, their writing, and its sound."""

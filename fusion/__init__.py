@@ -1,0 +1,1 @@
+"""From readings to verdicts: the network, calibration, policy and the model folder."""

@@ -1,0 +1,1 @@
+"""Jobs over whole data sets: prepare, train, tune, evaluate and predict."""

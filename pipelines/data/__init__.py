@@ -1,0 +1,1 @@
+"""Tables in and out, public sets, and the audit of a set."""

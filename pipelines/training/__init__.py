@@ -1,0 +1,1 @@
+"""Splitting, batching and fitting, alone or on Ray Train."""

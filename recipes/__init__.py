@@ -1,0 +1,1 @@
+"""The bundled recipes, the demo's sample and the starter's model-written text."""
