@@ -58,6 +58,15 @@ def _local(name: str) -> Path | None:
     return next((place.resolve() for place in places if (place / "config.json").is_file()), None)
 
 
+def load_model(folder: Path, **options: Any) -> Any:
+    """The bare backbone in float32, without the library's report of the task heads that it left out."""
+    from transformers import AutoModel, logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    return AutoModel.from_pretrained(folder, dtype="float32", use_safetensors=True, **options)
+
+
 def pin(settings: Backbone) -> None:
     """Fixes the backbone as it is now: a hub name gets its commit, and a folder its full path and a checksum."""
     folder = fetch(settings)

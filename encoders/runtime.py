@@ -1,0 +1,106 @@
+"""Runs a trained module fast: compiled by ONNX Runtime on CPUs, and in half precision on GPUs.
+
+Callers pass arrays without padding, so that a post's numbers never depend on the posts beside it.
+"""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hatesift.core.recipe import Precision
+
+if TYPE_CHECKING:
+    import torch
+
+# Takes named arrays, and returns the module's outputs in float32.
+Runner = Callable[[Mapping[str, np.ndarray]], list[np.ndarray]]
+# Part of every compiled graph's key. Raise it when the same weights would compile to another graph.
+GRAPH_VERSION = 1
+
+
+@cache
+def has_gpu() -> bool:
+    # Importing torch takes seconds, which a machine without the driver need not pay.
+    if not (Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi")):
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def export(
+    module: torch.nn.Module,
+    example: Mapping[str, torch.Tensor],
+    free_axes: Mapping[str, Sequence[int]],
+    precision: Precision,
+    path: Path,
+) -> None:
+    """Writes `module` as an ONNX graph whose inputs may have any size along `free_axes`."""
+    import onnx
+    import torch
+
+    from hatesift.encoders.quantize import quantize
+
+    shapes = {name: dict.fromkeys(free_axes[name], torch.export.Dim.DYNAMIC) for name in example}
+    for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module.eval(), kwargs=dict(example), dynamic_shapes=shapes, opset_version=23, verbose=False
+        )
+    assert program is not None
+    graph = program.model_proto
+    if precision != "fp32":
+        quantize(graph, spare_narrowing=precision == "mixed")
+    # Weights beside the graph are mapped, not parsed, and may pass protobuf's 2 GB.
+    onnx.save(graph, path, save_as_external_data=True, location=f"{path.name}.data")
+
+
+def compiled(path: Path, threads: int) -> Runner:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    # Spinning threads would take the cores that other replicas and decoders share.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # The fused kernel is several times slower than the two operations that it replaces.
+    session = onnxruntime.InferenceSession(
+        path, options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
+    )
+    return lambda inputs: session.run(None, dict(inputs))
+
+
+def eager(module: torch.nn.Module, device: str) -> Runner:
+    """Runs `module` in torch, in half precision when the device is a GPU."""
+    import torch
+
+    module = module.to(device).eval()
+
+    def run(inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        tensors = {name: torch.from_numpy(array).to(device) for name, array in inputs.items()}
+        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=device != "cpu"):
+            outputs = module(**tensors)
+        return [output.float().cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+    return run
+
+
+def same_shape_batches(shapes: Sequence[Hashable], size: Callable[[int], int]) -> Iterator[list[int]]:
+    """Groups the indices of equal shapes, so that no batch needs padding. `size` gives an item's batch size."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for index, shape in enumerate(shapes):
+        groups[shape].append(index)
+    for indices in groups.values():
+        step = max(1, size(indices[0]))
+        for start in range(0, len(indices), step):
+            yield indices[start : start + step]
