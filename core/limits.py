@@ -14,3 +14,6 @@ class Limits(BaseModel):
     max_frames: PositiveInt = 3_000_000
     # How long a decoder may go without progress before it is stopped.
     stall_s: PositiveFloat = 60
+    download_s: PositiveFloat = 1800
+    # Sound tracks, and picture tracks, in one file.
+    max_tracks: PositiveInt = 32

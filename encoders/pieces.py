@@ -1,0 +1,76 @@
+"""What the decoding process is asked for, and the pieces that it sends back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatesift.core.errors import InputError
+from hatesift.core.limits import Limits
+
+SAMPLE_RATE = 16_000
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    limits: Limits
+    threads: int
+    writing: bool  # Frames on which the writing may have changed.
+    every_s: float | None  # Frames for the image encoder: this often, and at each change of scene.
+    sound: bool
+    cover_art: bool
+
+    @property
+    def pictures(self) -> bool:
+        return self.writing or self.every_s is not None
+
+
+@dataclass(slots=True)
+class Picture:
+    """A still picture or a chosen frame: upright, opaque, and no larger than reading needs."""
+
+    rgb: np.ndarray  # [height, width, 3], uint8
+    displayed: tuple[int, int]  # Width and height before it was shrunk.
+    time_s: float | None = None
+    for_writing: bool = True
+    for_encoder: bool = True
+
+
+@dataclass(slots=True)
+class Sound:
+    """The next stretch of a sound track."""
+
+    samples: np.ndarray  # [channels, samples], float32 at SAMPLE_RATE
+    start_s: float
+
+
+@dataclass(slots=True)
+class TrackEnd:
+    """Tracks come one after another, and each ends with this."""
+
+    time_s: float
+
+
+@dataclass(slots=True)
+class Damage:
+    """Some of the file was not read."""
+
+    note: str
+
+
+# None says only that the decoder is still getting on.
+Piece = Picture | Sound | TrackEnd | Damage | None
+
+
+def check_pixels(width: int, height: int, limits: Limits) -> None:
+    if width * height > limits.max_pixels:
+        raise InputError(
+            f"The picture has {width:,} x {height:,} pixels, over the limit of {limits.max_pixels:,} "
+            "(limits.max_pixels)."
+        )
+
+
+def check_length(time_s: float, frames: int, limits: Limits) -> None:
+    if time_s > limits.max_duration_s:
+        raise InputError(f"The recording is over the limit of {limits.max_duration_s:g} s (limits.max_duration_s).")
+    if frames > limits.max_frames:
+        raise InputError(f"The recording is over the limit of {limits.max_frames:,} frames (limits.max_frames).")
