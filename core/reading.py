@@ -1,5 +1,7 @@
 """What was found in a post before anything learned looks at it. This is the seam between readers and models."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -38,12 +40,28 @@ class Line:
 
 
 @dataclass(slots=True)
+class TextWindow:
+    """Some tokens of a passage. The text encoder fills in the vector and, if asked, the words that carry its label."""
+
+    span: Span
+    ids: list[int] = field(default_factory=list)
+    token_spans: list[Span] = field(default_factory=list)
+    vector: np.ndarray | None = None
+    marked: list[tuple[Span, float]] = field(default_factory=list)
+
+
+@dataclass(slots=True)
 class Passage:
     """Words that read on from one another: a caption, one picture's writing, one sound track's speech."""
 
     source: Source
     text: str
     lines: list[Line] = field(default_factory=list)
+    windows: list[TextWindow] = field(default_factory=list)
+
+    def lines_in(self, span: Span) -> list[Line]:
+        first = bisect_right(self.lines, span[0], key=lambda line: line.span[1])
+        return self.lines[first : bisect_left(self.lines, span[1], key=lambda line: line.span[0])]
 
 
 @dataclass(slots=True)
@@ -82,3 +100,7 @@ def failed(modality: Modality, note: str) -> Part:
 
 
 Reading = list[Part]
+
+
+def passages_of(readings: Iterable[Reading]) -> list[Passage]:
+    return [passage for reading in readings for part in reading for passage in part.passages]

@@ -40,8 +40,8 @@ class TextSettings(Backbone):
     # The backbone's layers to keep, counted from 0. All by default.
     layers: list[NonNegativeInt] | None = None
     lora_rank: PositiveInt = 16
-    # Word embeddings stay frozen, except for this many of the training set's commonest tokens.
-    tuned_tokens: NonNegativeInt = 0
+    # Word embeddings stay frozen, except those of these Unicode scripts, for a backbone that knows them poorly.
+    tuned_scripts: list[Annotated[str, Field(pattern=r"^[A-Za-z_]+$")]] = Field(default_factory=list)
     window_tokens: Annotated[int, Field(ge=16)] = 96
     # Learn which words carry the label from the `rationale` column.
     rationales: bool = False
@@ -52,7 +52,7 @@ class TextSettings(Backbone):
 
 class ImageSettings(Backbone):
     backbone: str = "google/siglip2-base-patch16-224"
-    precision: Precision = "mixed"
+    precision: Precision = "int8"
 
 
 class AudioSettings(Settings):

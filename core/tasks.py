@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -69,6 +69,11 @@ class Task(BaseModel):
     @property
     def width(self) -> int:
         return 1 if self.kind == "binary" else len(self.labels)
+
+    @property
+    def harmful(self) -> list[bool]:
+        """For each of its scores, whether it counts against a post."""
+        return [label not in (self.harmless or ()) for label in self.labels or ["yes"]]
 
     def keys(self, name: str) -> list[str]:
         return [name] if self.kind == "binary" else [f"{name}/{label}" for label in self.labels]
@@ -139,15 +144,24 @@ class Tasks:
             self.keys += task.keys(name)
         self.deciding, first = next(iter(tasks.items()))
         self._exclusive = first.kind == "multiclass"
-        self._harmful = [index for index, label in enumerate(first.labels or [""]) if label not in (first.harmless or [])]
+        self._harmful = np.flatnonzero(first.harmful).tolist()
         # Classes of which none is known to be harmless give no ground to allow a post, nor to flag one.
         self.can_decide = bool(self._harmful) and (not self._exclusive or bool(first.harmless))
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[tuple[str, Task, slice]]:
         return ((name, task, self.columns[name]) for name, task in self.by_name.items())
 
     def targets(self, labels: Mapping[str, Any]) -> np.ndarray:
         return np.concatenate([task.target(name, clean_label(labels.get(name))) for name, task, _ in self])
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Maps logits [rows, keys] to probabilities. One task's classes sum to one."""
+        chances = 1 / (1 + np.exp(-logits.clip(-50, 50)))
+        for _, task, columns in self:
+            if task.kind == "multiclass":
+                odds = np.exp(logits[:, columns] - logits[:, columns].max(axis=1, keepdims=True))
+                chances[:, columns] = odds / odds.sum(axis=1, keepdims=True)
+        return chances
 
     def harm(self, probabilities: np.ndarray) -> np.ndarray:
         """Maps [rows, keys] to [rows]: the probability that the deciding task's label is not a harmless one."""

@@ -1,0 +1,101 @@
+"""The text encoder at inference: texts in, a vector for each window out."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from hatesift.core.reading import Passage, Span, TextWindow
+from hatesift.core.recipe import TextSettings
+from hatesift.encoders import hub, runtime
+from hatesift.encoders.text.tokens import Windower
+
+# On a CPU, a batch this small stays in the core's own cache.
+_BATCH_TOKENS = {False: 256, True: 32_768}
+
+
+class TextEncoder:
+    def __init__(self, settings: TextSettings, weights: Path | None, threads: int, *, on_gpu: bool) -> None:
+        self._settings = settings
+        self._on_gpu = on_gpu
+        # Each thread runs batches of its own, which scales better than sharing small matrices between threads.
+        self._pool = ThreadPoolExecutor(1 if self._on_gpu else threads)
+        if self._on_gpu:
+            from hatesift.encoders.text.network import TextNetwork
+
+            network = TextNetwork(settings, weights)
+            self._rows = network.words.weight.half().numpy()
+            self._run = runtime.eager(network, "cuda")
+        else:
+            folder = compile_text(settings, weights)
+            # Mapped, so that only the words in use take memory, and all processes share them.
+            self._rows = np.asarray(np.load(folder / "rows.npy", mmap_mode="r"))
+            self._run = runtime.compiled(folder / "text.onnx", 1)
+        self._windower = Windower(settings)
+
+    def encode(self, texts: Sequence[str], *, explain: bool = False) -> list[list[TextWindow]]:
+        marking = explain and self._settings.rationales
+        results = self._windower(texts, token_spans=marking)
+        windows = [(text, window) for text, each in zip(texts, results, strict=True) for window in each]
+        lengths = [len(window.ids) for _, window in windows]
+
+        def run(batch: list[int]) -> None:
+            rows = self._rows[[windows[index][1].ids for index in batch]]
+            vectors, rationales = self._run({"rows": rows})
+            for index, vector, rationale in zip(batch, vectors, rationales, strict=True):
+                text, window = windows[index]
+                if marking:
+                    window.marked = _marked_words(text, window.token_spans, 1 / (1 + np.exp(-rationale)))
+                window.vector, window.ids, window.token_spans = vector, [], []
+
+        budget = _BATCH_TOKENS[self._on_gpu]
+        batches = list(runtime.same_shape_batches(lengths, lambda index: budget // max(1, lengths[index])))
+        list((self._pool.map if len(batches) > 1 else map)(run, batches))
+        return results
+
+    def fill(self, passages: Sequence[Passage], *, explain: bool = False) -> None:
+        for passage, windows in zip(passages, self.encode([each.text for each in passages], explain=explain), strict=True):
+            passage.windows = windows
+
+
+def compile_text(settings: TextSettings, weights: Path | None) -> Path:
+    def compile_into(folder: Path) -> None:
+        import torch
+
+        from hatesift.encoders.text.network import TextNetwork
+
+        network = TextNetwork(settings, weights)
+        rows = network.words.weight.half()
+        np.save(folder / "rows.npy", rows.numpy())
+        example = {"rows": rows[torch.arange(18).view(2, 9) % len(rows)]}
+        runtime.export(network, example, {"rows": [0, 1]}, settings.precision, folder / "text.onnx")
+
+    learned = weights and hashlib.sha256(weights.read_bytes()).hexdigest()
+    key = [settings.backbone, settings.revision, settings.layers, settings.precision, learned, runtime.GRAPH_VERSION]
+    return hub.made_once("text", key, compile_into)
+
+
+def _marked_words(text: str, token_spans: list[Span], chances: np.ndarray) -> list[tuple[Span, float]]:
+    """Runs of whole words that more likely than not carry the label, or else the likeliest word."""
+    words: list[tuple[int, int, float]] = []
+    for (start, end), chance in zip(token_spans, chances.tolist(), strict=True):
+        start += len(text[start:end]) - len(text[start:end].lstrip())
+        if start == end:
+            continue
+        if words and start <= words[-1][1] and text[start].isalnum() and text[start - 1].isalnum():
+            first, last, best = words.pop()
+            words.append((first, max(last, end), max(best, chance)))
+        else:
+            words.append((start, end, chance))
+    bar = min(0.5, max((chance for _, _, chance in words), default=0.0))
+    runs: list[tuple[Span, float]] = []
+    for index, (start, end, chance) in enumerate(words):
+        if chance < bar:
+            continue
+        if index and words[index - 1][2] >= bar:
+            (start, last), best = runs.pop()
+            end, chance = max(last, end), max(best, chance)
+        runs.append(((start, end), chance))
+    return runs

@@ -1,0 +1,85 @@
+"""A model on disk: model.json, safetensors weights, a card, and the file that makes it an MLflow model."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from hatesift.core.errors import InputError, describe
+from hatesift.core.recipe import Recipe
+from hatesift.core.tasks import Tasks
+from hatesift.fusion.calibration import Calibration
+from hatesift.fusion.policy import Policy
+from hatesift.fusion.windows import Stream
+
+FORMAT = 1
+MANIFEST, CARD = "model.json", "README.md"
+FUSION_WEIGHTS, TEXT_WEIGHTS = "fusion.safetensors", "text.safetensors"
+_MLMODEL = "flavors:\n  python_function:\n    loader_module: hatesift.fusion.pyfunc\n"
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    # With its tasks settled, its backbones pinned, and the precision that passed the export check.
+    recipe: Recipe
+    widths: dict[Stream, int]
+    calibration: Calibration
+    policy: Policy
+    data_fingerprint: str = ""
+    metrics: dict[str, Any] = Field(default_factory=dict)
+
+
+@dataclass
+class ModelFolder:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> "ModelFolder":
+        for name in (MANIFEST, FUSION_WEIGHTS):
+            if not (path / name).is_file():
+                raise InputError(f"{path} is not a whole model folder: it has no {name}.")
+        try:
+            stored = json.loads((path / MANIFEST).read_bytes())
+            if isinstance(stored, dict) and stored.get("format", FORMAT) != FORMAT:
+                raise InputError(f"{path} has format {stored['format']}, and this hatesift reads {FORMAT}. Upgrade it.")
+            folder = cls(path, Manifest.model_validate(stored))
+        except (json.JSONDecodeError, UnicodeDecodeError, ValidationError) as error:
+            cause = describe(error) if isinstance(error, ValidationError) else "it is not JSON"
+            raise InputError(f"{path / MANIFEST} is damaged: {cause}") from None
+        # Without this check, the untuned backbone would quietly stand in for the tuned one.
+        if folder.recipe.text and folder.recipe.text.tuning != "frozen" and not folder.text_weights:
+            raise InputError(f"{path} is not a whole model folder: it has no {TEXT_WEIGHTS}.")
+        return folder
+
+    def save_manifest(self) -> None:
+        (self.path / MANIFEST).write_text(self.manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        (self.path / "MLmodel").write_text(_MLMODEL)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.manifest.recipe
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        return Tasks(self.recipe.tasks)
+
+    @property
+    def text_weights(self) -> Path | None:
+        return self.path / TEXT_WEIGHTS if (self.path / TEXT_WEIGHTS).is_file() else None
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that could change a verdict."""
+        digest = hashlib.sha256()
+        for path in [self.path / MANIFEST, *sorted(self.path.glob("*.safetensors"))]:
+            digest.update(path.read_bytes())
+        return digest.hexdigest()
+
+    @property
+    def label(self) -> str:
+        return f"{self.recipe.name}@{self.digest[:8]}"

@@ -1,0 +1,65 @@
+"""Turns the name of a model into its folder: `starter`, a path, or `models:/NAME@ALIAS`."""
+
+import os
+import re
+from pathlib import Path
+
+from hatesift.core.environment import home, tracking_uri
+from hatesift.core.errors import InputError, unknown
+from hatesift.encoders.hub import made_once
+from hatesift.fusion.folder import MANIFEST, ModelFolder
+
+STARTER = "starter"
+_REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>[^/@]+)|/(?P<version>\d+|latest))")
+
+
+def locate(model: str | os.PathLike[str] = STARTER) -> ModelFolder:
+    if model == STARTER:
+        return ModelFolder.open(Path(__file__).parent / STARTER)
+    name = os.fspath(model)
+    if name.startswith("models:"):
+        return ModelFolder.open(_download(name))
+    path = Path(name).expanduser().resolve()
+    if not path.is_dir():
+        beside = [str(Path(name).parent / found.parent.name) for found in path.parent.glob(f"*/{MANIFEST}")]
+        raise InputError(f"{unknown('model', name, [STARTER, *beside])} A registered model is models:/NAME@ALIAS.")
+    return ModelFolder.open(path)
+
+
+def registered_version(uri: str) -> tuple[str, str, str]:
+    """The name, version number and source that a `models:/` address points to now."""
+    import mlflow
+
+    wanted = _REGISTERED.fullmatch(uri)
+    if not wanted:
+        raise InputError(f"'{uri}' should look like models:/NAME@ALIAS, models:/NAME/VERSION or models:/NAME/latest.")
+    home().mkdir(parents=True, exist_ok=True)
+    client, name = mlflow.MlflowClient(tracking_uri(), tracking_uri()), wanted["name"]
+    try:
+        aliases = client.get_registered_model(name).aliases
+    except mlflow.MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        raise unknown("registered model", name, [model.name for model in client.search_registered_models()]) from None
+    if wanted["alias"] and wanted["alias"] != "latest" and wanted["alias"] not in aliases:
+        raise unknown(f"alias of '{name}'", wanted["alias"], aliases)
+    versions = {str(each.version): each for each in client.search_model_versions(f"name = '{name}'")}
+    number = str(aliases.get(wanted["alias"]) or wanted["version"] or "latest")
+    if number == "latest" and versions:
+        number = max(versions, key=int)
+    if number not in versions:
+        raise unknown(f"version of '{name}'", number, versions)
+    return name, number, versions[number].source
+
+
+def _download(uri: str) -> Path:
+    import mlflow
+
+    _, _, source = registered_version(uri)
+
+    def download_into(folder: Path) -> None:
+        found = mlflow.artifacts.download_artifacts(source, dst_path=str(folder), tracking_uri=tracking_uri())
+        for file in Path(found).iterdir():
+            file.rename(folder / file.name)
+
+    return made_once("registered", [tracking_uri(), source], download_into)
