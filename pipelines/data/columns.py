@@ -63,20 +63,22 @@ _ROLES = {_bare(name): role for role, names in USUAL_NAMES.items() for name in (
 
 def names_content(names: Iterable[str], columns: Mapping[str, str]) -> bool:
     """Whether one of these columns holds text or media."""
-    mapped = {clean_name(theirs) for ours, theirs in columns.items() if clean_name(ours) in CONTENT}
+    mapped = {clean_name(theirs) for ours, theirs in columns.items() if theirs and clean_name(ours) in CONTENT}
     return any(clean_name(name) in mapped or _ROLES.get(_bare(name)) in CONTENT for name in names)
 
 
 def find_columns(names: Iterable[str], columns: Mapping[str, str]) -> dict[str, str]:
-    """Our name -> the table's own spelling, for each column that is mapped or goes by a usual name."""
+    """Our name -> the table's spelling, for each column that is mapped or has a usual name. "" maps to no column."""
     spelled: dict[str, str] = {}
     for name in names:
         if spelled.setdefault(clean_name(name), name) != name:
             raise InputError(f"Two columns are named '{clean_name(name)}'. Rename one.")
     mapped = {clean_name(ours): clean_name(theirs) for ours, theirs in columns.items()}
-    found = {ours: spelled[theirs] for ours, theirs in mapped.items() if theirs in spelled}
+    found = {ours: spelled[theirs] for ours, theirs in mapped.items() if theirs and theirs in spelled}
     free = [name for name in spelled if name not in mapped.values()]
-    for role in (role for role in USUAL_NAMES if role not in mapped):
+    for role in USUAL_NAMES:
+        if role in mapped or (role == "file" and found.keys() & MEDIA):
+            continue
         matches = [role] if role in free else [name for name in free if _ROLES.get(_bare(name)) == role]
         if len(matches) == 1:
             found[role] = spelled[matches[0]]
@@ -91,7 +93,7 @@ def check_columns(names: list[str], columns: Mapping[str, str]) -> None:
     """Refuses a table that lacks a mapped column, or of which every post would be empty."""
     cleaned = [clean_name(name) for name in names]
     for theirs in columns.values():
-        if clean_name(theirs) not in cleaned:
+        if theirs and clean_name(theirs) not in cleaned:
             raise unknown("column", theirs, cleaned)
     if not any(role in CONTENT for role in find_columns(names, columns)):
         raise InputError(_no_content(cleaned))
@@ -144,6 +146,7 @@ class Layout:
         self._id, self._split = found.get("id"), found.get("split")
         self._parts = [(role, name) for role, name in found.items() if role in (*Post.model_fields, "file")]
         self._parts = [(role, name) for role, name in self._parts if role != "id"]
+        self._file = clean_name(found.get("file", ""))
         self._file_only = [role for role in found if role in CONTENT] == ["file"]
         taken = {self._id, self._split, *(name for role, name in self._parts if role != "file")}
         fields = {clean_name(name): name for name in names if name not in taken and clean_name(name)}
@@ -175,6 +178,8 @@ class Layout:
             row.error = f"Not a valid post: {describe(error)}."
         except InputError as error:
             row.error = str(error)
+        if self._file and row.post and any(row.post.media()):
+            row.fields.pop(self._file, None)
         return row
 
     def _post(self, post_id: str | int | None, cells: dict[str, Any]) -> Post:
