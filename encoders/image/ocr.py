@@ -38,6 +38,10 @@ class Region:
         """The line's thickness and its length, whichever way it runs."""
         return sorted(float(np.linalg.norm(self.corners[0] - self.corners[other])) for other in (1, 3))
 
+    def holds(self, other: "Region") -> bool:
+        """Whether the other's middle lies in this region."""
+        return cv2.pointPolygonTest(self.corners, other.corners.mean(axis=0).tolist(), False) >= 0
+
     def crop(self, rgb: np.ndarray) -> np.ndarray:
         return get_rotate_crop_image(rgb, self.corners)
 
@@ -73,14 +77,23 @@ class Ocr:
 
     def find(self, rgb: np.ndarray, largest: int = _LARGEST) -> list[Region]:
         side = (rgb.shape[0] * rgb.shape[1]) ** 0.5
-        scale = min(3, _SMALLEST / side) if side < _SMALLEST else min(1, max(0.5, largest / side))
-        regions = self._find_at(rgb, scale)
-        # Small print at the edge of what this scale shows means that there may be more of it.
-        if scale < 0.8 and any(region.sides[0] * scale < _SMALL_LINE_PX for region in regions):
-            return self._find_at(rgb, 1)
-        return regions
+        scale = min(3, _SMALLEST / side) if side < _SMALLEST else min(1, max(0.4, largest / side))
+        regions, heat = self._find_at(rgb, scale)
+        if scale >= 1:
+            return regions
+        # Small print shows at this scale only as a faint or broken trace. Each trace gets a look at full size.
+        clear = [region for region in regions if region.sides[0] * scale >= _SMALL_LINE_PX]
+        found = list(clear)
+        for left, top, right, bottom in _traces(heat, clear, rgb.shape[:2]):
+            for region in self._find_at(rgb[top:bottom, left:right], 1)[0]:
+                region.corners += (left, top)
+                if not any(other.holds(region) for other in found):
+                    found.append(region)
+        return found + [
+            region for region in regions if not any(each.holds(region) or region.holds(each) for each in found)
+        ]
 
-    def _find_at(self, rgb: np.ndarray, scale: float) -> list[Region]:
+    def _find_at(self, rgb: np.ndarray, scale: float) -> tuple[list[Region], np.ndarray]:
         height, width = (max(32, round(side * scale / 32) * 32) for side in rgb.shape[:2])
         scaled = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR)
         # Tiles bound the memory. Their maps are joined before lines are outlined, so no line is cut or found twice.
@@ -91,7 +104,7 @@ class Ocr:
             seen = _run(self._detector, tile)[0]
             heat[top : top + _TILE, left : left + _TILE] = seen[above : above + _TILE, before : before + _TILE]
         corners, scores = self._outline(heat[None, None], rgb.shape[:2])
-        return [Region(*pair) for pair in zip(corners, scores, strict=True)]
+        return [Region(*pair) for pair in zip(corners, scores, strict=True)], heat
 
     def recognise(self, crop: np.ndarray) -> Guess:
         """One line at a time, at its own width: padding lines to a common width is most of a batch's cost."""
@@ -110,6 +123,17 @@ class Ocr:
             sure_per_length=len(sure) / length,
             longest_gap=float(np.diff([0, *sure, len(best)]).max()) * length / len(best),
         )
+
+
+def _traces(heat: np.ndarray, explained: list[Region], shape: tuple[int, ...]) -> list[Box]:
+    """Boxes, in the picture's pixels, around what the detector saw outside the `explained` regions."""
+    to_picture = np.array([shape[1] / heat.shape[1], shape[0] / heat.shape[0]])
+    mask = (heat > 0.3).astype(np.uint8)
+    for region in explained:
+        cv2.fillConvexPoly(mask, (region.corners / to_picture).round().astype(np.int32), 0)
+    _, _, blobs, _ = cv2.connectedComponentsWithStats(cv2.dilate(mask, np.ones((33, 97), np.uint8)))
+    corners = np.hstack([blobs[1:, :2], blobs[1:, :2] + blobs[1:, 2:4]]) * np.tile(to_picture, 2)
+    return [tuple(box) for box in corners.round().astype(int).tolist()]
 
 
 def _run(session: onnxruntime.InferenceSession, rgb: np.ndarray) -> np.ndarray:

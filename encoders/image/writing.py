@@ -14,7 +14,7 @@ from hatesift.encoders.pieces import Picture
 _MIN_SCORE = 0.5
 # Legible Latin has over two sure characters for each line height of length, and Chinese over one.
 _SPARSE = 0.5
-_LONG_GAP = 3.0
+_LONG_GAP = 4.0
 _LEGIBLE_PX = 16
 
 
@@ -57,10 +57,12 @@ class WritingReader:
     def note(self, lines: Sequence[Written], rgb: np.ndarray) -> str | None:
         """Why the reading is partial, if it is. A watermark or a blurred logo does not make it so."""
         legible_px = max(_LEGIBLE_PX, 0.03 * min(rgb.shape[:2]))
-        total = sum(_area(line.region) for line in lines)
+        read = sum(_area(line.region) for line in lines if line.text and not line.unread)
         unread = [line.region for line in lines if line.unread]
-        prominent = any(each.sides[0] >= legible_px and each.sides[1] >= 3 * each.sides[0] for each in unread)
-        most = sum(_area(region) for region in unread if region.score >= 0.7) > total / 2
+        # A squat region is more often a pattern than a word, so it counts only where nothing was read.
+        unread = [region for region in unread if region.sides[1] >= 3 * region.sides[0] or not read]
+        prominent = any(region.sides[0] >= legible_px for region in unread)
+        most = sum(_area(region) for region in unread if region.score >= 0.7) > read
         if not (prominent or most):
             return None
         return (
