@@ -1,83 +1,162 @@
-"""The one way in for pictures, sound and video: bytes in, a `Part` out."""
+"""The one way in for pictures, sound and video: bytes in, a `Part` out.
+
+A child process decodes, and streams pieces to this one, where the models are. Models and the libraries behind them
+are loaded when a file first needs them.
+"""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
-import numpy as np
-
-from hatesift.core.errors import InputError
+from hatesift.core.errors import HatesiftError, InputError
 from hatesift.core.post import Media
-from hatesift.core.reading import Channel, Part, Signal, failed
+from hatesift.core.reading import CHANNELS_OF, Channel, Part, failed
 from hatesift.core.recipe import Recipe
-from hatesift.encoders.pieces import Damage, Picture, Request
+from hatesift.encoders.pieces import Damage, Picture, Piece, Request, Sound, TrackEnd, Unchanged
 from hatesift.encoders.sources import LargeFile, Loaded, content_hash, load
 from hatesift.encoders.worker import Worker
 
 __all__ = ["LargeFile", "Loaded", "MediaReader", "content_hash", "load"]
 
-
-def _decode(loaded: Loaded, request: Request) -> Any:
-    from hatesift.encoders.decode import decode
-
-    return decode(loaded, request)
+_WORDS: tuple[Channel, ...] = ("writing", "speech")
+_ANIMATION_EVERY_S = 1.0
 
 
 class MediaReader:
     def __init__(self, recipe: Recipe, threads: int) -> None:
         self._recipe, self._threads = recipe, threads
         self._worker = Worker("hatesift.encoders.decode")
-        self._models: dict[Channel, Any] = {}
+        self._models: dict[Any, Any] = {}
         self._lock = threading.Lock()
 
-    def _model(self, channel: Channel) -> Any:
-        if channel not in self._models:
-            settings: Any = self._recipe.settings_of(channel)
-            if channel == "writing":
-                from hatesift.encoders.image.writing import WritingReader
-
-                self._models[channel] = WritingReader(settings, self._threads, self._recipe.limits.stall_s)
-            else:
-                from hatesift.encoders.image.pixels import PixelEncoder
-
-                self._models[channel] = PixelEncoder(settings, self._threads)
-        return self._models[channel]
-
     def warm(self, modality: Media) -> None:
+        """Loads a modality's models now, fetching and converting them if need be."""
         with self._lock:
-            self._worker.start()
+            child = self._worker.start()
             for channel in self._recipe.channels(modality):
                 self._model(channel)
+            child.wait_until_ready()
 
     def read(self, modality: Media, item: str | Loaded, channels: Sequence[Channel] | None = None) -> Part:
-        from PIL import Image
-
-        from hatesift.encoders.image.writing import passage
-
+        """A fault of the item gives a `failed` or `partial` part. One of ours, such as a missing model, is raised."""
+        wanted = self._wanted(modality, channels)
         limits = self._recipe.limits
-        part = Part(modality, list(self._recipe.channels(modality) if channels is None else channels))
-        with self._lock:
-            models = {channel: self._model(channel) for channel in part.channels}
-            request = Request(limits, self._threads, True, None, False, False)
-            try:
-                with closing(self._worker.run(limits.stall_s, _decode, load(item, limits), request)) as pieces:
-                    for piece in pieces:
-                        if isinstance(piece, Damage):
-                            part.mark_partial(piece.note)
-                        if isinstance(piece, Picture) and (reader := models.get("writing")):
-                            lines = reader.read(piece.rgb, reader.ocr.find(piece.rgb))
-                            if (found := passage(lines, piece)).text:
-                                part.passages.append(found)
-                            if note := reader.note(lines, piece.rgb):
-                                part.mark_partial(note)
-                        if isinstance(piece, Picture) and (encoder := models.get("pixels")):
-                            values = encoder.embed([Image.fromarray(piece.rgb)])
-                            part.signals.append(Signal("pixels", values.astype(np.float16)))
-            except InputError as error:
-                return failed(modality, str(error))
+        part = Part(modality)
+        try:
+            loaded = load(item, limits)
+            request = self._request(modality, wanted)
+            with self._lock, closing(self._worker.run(limits.stall_s, _decode, loaded, request)) as pieces:
+                self._gather(pieces, wanted, part)
+        except InputError as error:
+            return failed(modality, str(error))
+        if not part.channels and part.status == "partial":
+            return failed(modality, "The file is damaged, and nothing in it could be decoded.")
+        if not part.channels and wanted and modality != "video":
+            return failed(modality, f"The file holds no {'picture' if modality == 'image' else 'sound'}.")
+        part.channels = [channel for channel in wanted if channel in part.channels]
+        part.passages.sort(key=lambda passage: passage.source != "writing")
         return part
 
     def close(self) -> None:
         with self._lock:
             self._worker.close()
+            self._models.clear()
+
+    def _wanted(self, modality: Media, channels: Sequence[Channel] | None) -> list[Channel]:
+        """Words are read wherever they turn out to be: a video sent as an image still has its speech heard."""
+        asked = [each for each in self._recipe.channels(modality) if channels is None or each in channels]
+        if not any(channel in _WORDS for channel in asked):
+            return asked
+        return asked + [each for each in _WORDS if each not in CHANNELS_OF[modality] and self._recipe.settings_of(each)]
+
+    def _request(self, modality: Media, wanted: list[Channel]) -> Request:
+        every_s = _ANIMATION_EVERY_S if "pixels" in wanted else None
+        if "frames" in wanted and self._recipe.video:
+            every_s = self._recipe.video.every_s
+        sound = "speech" in wanted or "tone" in wanted
+        return Request(self._recipe.limits, self._threads, "writing" in wanted, every_s, sound, modality != "audio")
+
+    def _gather(self, pieces: Iterable[Piece], wanted: list[Channel], part: Part) -> None:
+        following: dict[Channel, Any] = {}
+        for piece in pieces:
+            if isinstance(piece, Damage):
+                part.mark_partial(piece.note)
+            elif isinstance(piece, TrackEnd):
+                for follower in following.values():
+                    follower.finish(piece.time_s)
+                part.channels += following
+                following = {}
+            for channel in _channels_for(piece):
+                if channel in wanted:
+                    if channel not in following:
+                        following[channel] = self._follower(channel, part)
+                    following[channel].add(piece)
+
+    def _follower(self, channel: Channel, part: Part) -> Any:
+        """What adds one channel of one track to `part`: it takes pieces by `add`, and then `finish(end_s)`."""
+        model = self._model(channel)
+        match channel:
+            case "writing":
+                from hatesift.encoders.video.screens import Screens
+
+                return Screens(model, part)
+            case "speech":
+                from hatesift.encoders.audio.speech import Speech
+
+                return Speech(model, bool(self._recipe.speech and self._recipe.speech.denoise), part)
+            case "tone":
+                from hatesift.encoders.audio.tone import Tone
+
+                return Tone(model, part)
+            case _:
+                from hatesift.encoders.video.scenes import Scenes
+
+                return Scenes(model, "pixels" if channel == "pixels" else "frames", part)
+
+    def _model(self, channel: Channel) -> Any:
+        settings: Any = self._recipe.settings_of(channel)
+        # Pictures and frames share their backbone where it is the same.
+        key = (settings.backbone, settings.revision, settings.precision) if channel in ("pixels", "frames") else channel
+        if key not in self._models:
+            try:
+                self._models[key] = self._load(channel, settings)
+            except (HatesiftError, OSError, ValueError, RuntimeError) as error:
+                # Not an InputError, which would be put down to the item.
+                raise HatesiftError(f"The model for {channel} could not be loaded. {error}") from error
+        return self._models[key]
+
+    def _load(self, channel: Channel, settings: Any) -> Any:
+        match channel:
+            case "writing":
+                from hatesift.encoders.image.writing import WritingReader
+
+                return WritingReader(settings, self._threads, self._recipe.limits.stall_s)
+            case "speech":
+                from hatesift.encoders.audio.transcriber import load_transcriber
+
+                return load_transcriber(settings, self._threads)
+            case "tone":
+                from hatesift.encoders.audio.tone import ToneReader
+
+                return ToneReader(settings)
+            case _:
+                from hatesift.encoders.image.pixels import PixelEncoder
+
+                return PixelEncoder(settings, self._threads)
+
+
+def _channels_for(piece: Piece) -> Iterator[Channel]:
+    if isinstance(piece, Sound):
+        yield from ("speech", "tone")
+    if isinstance(piece, Picture) and piece.for_writing:
+        yield "writing"
+    if isinstance(piece, Unchanged) or (isinstance(piece, Picture) and piece.for_encoder):
+        yield from ("pixels", "frames")
+
+
+def _decode(loaded: Loaded, request: Request) -> Iterator[Piece]:
+    # The child is sent this function by name, so that the decoders are imported there and not here.
+    from hatesift.encoders.decode import decode
+
+    return decode(loaded, request)

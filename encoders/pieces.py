@@ -36,11 +36,31 @@ class Picture:
 
 
 @dataclass(slots=True)
+class Unchanged:
+    """The image encoder is due a frame, and it would be the same as the last."""
+
+    time_s: float
+
+
+@dataclass(slots=True)
 class Sound:
     """The next stretch of a sound track."""
 
     samples: np.ndarray  # [channels, samples], float32 at SAMPLE_RATE
     start_s: float
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.samples.shape[1] / SAMPLE_RATE
+
+    def leads_to(self, other: "Sound") -> bool:
+        return len(self.samples) == len(other.samples) and abs(other.start_s - self.end_s) < 0.1
+
+    def joined(self, other: "Sound") -> "Sound":
+        return Sound(np.hstack([self.samples, other.samples]), self.start_s)
+
+    def after(self, count: int) -> "Sound":
+        return Sound(self.samples[:, count:], self.start_s + count / SAMPLE_RATE)
 
 
 @dataclass(slots=True)
@@ -58,7 +78,7 @@ class Damage:
 
 
 # None says only that the decoder is still getting on.
-Piece = Picture | Sound | TrackEnd | Damage | None
+Piece = Picture | Unchanged | Sound | TrackEnd | Damage | None
 
 
 def check_pixels(width: int, height: int, limits: Limits) -> None:

@@ -1,0 +1,50 @@
+"""What a speech model does for us, and which kind of model a name stands for."""
+
+import json
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from hatesift.core.errors import InputError
+from hatesift.core.recipe import SpeechSettings
+from hatesift.encoders import hub, runtime
+
+
+@dataclass(slots=True)
+class Phrase:
+    text: str
+    start_s: float
+    end_s: float
+
+
+@dataclass(slots=True)
+class Transcript:
+    phrases: list[Phrase]
+    # False when there was speech and the words are little more than a guess.
+    clear: bool = True
+
+
+class Transcriber(Protocol):
+    def transcribe(self, samples: np.ndarray) -> Transcript:
+        """The words in under 30 s of mono sound, timed from its start."""
+
+
+def load_transcriber(settings: SpeechSettings, threads: int) -> Transcriber:
+    folder = hub.fetch(settings)
+    config = json.loads((folder / "config.json").read_text())
+    device = "cuda" if runtime.has_gpu() else "cpu"
+    if config.get("model_type") == "whisper":
+        from hatesift.encoders.audio.whisper import CompiledWhisper, Whisper
+
+        if device == "cpu":
+            return Whisper(folder, CompiledWhisper(folder, settings, threads))
+        # CTranslate2's GPU build needs another CUDA than torch's.
+        from hatesift.encoders.audio.torch_models import TorchWhisper
+
+        return Whisper(folder, TorchWhisper(folder, device))
+    if any(name.endswith("ForCTC") for name in config.get("architectures") or ()):
+        from hatesift.encoders.audio.torch_models import Ctc
+
+        return Ctc(folder, device)
+    raise InputError(f"speech.backbone '{settings.backbone}' is neither a Whisper model nor a CTC one.")

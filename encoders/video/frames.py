@@ -1,0 +1,143 @@
+"""Decodes the frames of a video or an animation that are worth a glance, upright and with their true times."""
+
+import importlib.util
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import av
+import numpy as np
+from PIL import Image
+
+from hatesift.encoders.container import CUT_OFF, Contents, Track, decoded, open_container
+from hatesift.encoders.image.pictures import as_seen, working_size
+from hatesift.encoders.pieces import Damage, Picture, Request, check_length, check_pixels
+from hatesift.encoders.sources import Loaded
+
+_GLANCE_S = 0.25
+# A clip of so few frames, which is often a converted GIF, has every one of them looked at.
+_FEW_FRAMES = 150
+_SHORT_SIDE = 1080
+_DECORD_CODECS = {"h264", "hevc", "vp8", "vp9", "mpeg4"}
+
+
+@dataclass(slots=True)
+class Shown:
+    """A frame, and when it is on the screen."""
+
+    picture: Picture
+    start_s: float
+    end_s: float
+
+
+Glance = Shown | Damage | None
+
+
+def animation_frames(image: Image.Image, request: Request) -> Iterator[Glance]:
+    time_s = 0.0
+    for index in count():
+        try:
+            image.seek(index)
+            check_pixels(*image.size, request.limits)
+            picture = as_seen(image)
+        except EOFError:
+            if index < getattr(image, "n_frames", 0):
+                yield CUT_OFF
+            return
+        except (OSError, SyntaxError, IndexError):
+            yield CUT_OFF
+            return
+        # Browsers give 0.1 s to a frame that asks for next to none. A page of a TIFF has no time, and gets 1 s.
+        duration_ms = image.info.get("duration", 100 if image.format == "GIF" else 1000)
+        start_s, time_s = time_s, time_s + (duration_ms if duration_ms > 10 else 100) / 1000
+        check_length(time_s, index + 1, request.limits)
+        yield Shown(picture, start_s, time_s)
+
+
+def video_frames(loaded: Loaded, contents: Contents, track: Track, request: Request) -> Iterator[Glance]:
+    """decord samples a whole, ordinary file. PyAV streams any other, and takes over if decord gives up."""
+    done_s = -math.inf
+    if first := _first_frame_for_decord(loaded, contents, track):
+        import decord
+
+        try:
+            for shown in _sampled(loaded, track, first, contents.start_s, request):
+                yield shown
+                done_s = shown.start_s
+        except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, AssertionError, StopIteration):
+            pass
+        else:
+            return
+    yield from _streamed(loaded, track, contents.start_s, done_s, request)
+
+
+def _worth_a_glance(start_s: float, end_s: float, track: Track) -> bool:
+    """Whether the frame is on the screen at a tick of the clock. At any frame rate, none that lingers is missed."""
+    return track.packets <= _FEW_FRAMES or math.ceil(start_s / _GLANCE_S) < math.ceil(end_s / _GLANCE_S)
+
+
+def _first_frame_for_decord(loaded: Loaded, contents: Contents, track: Track) -> av.VideoFrame | None:
+    """None for a file that decord would refuse, fill in with repeated frames, or read only in part."""
+    whole = contents.format == "mov" and not contents.damaged and len(contents.video) == 1 and not contents.cover_art
+    if not (whole and importlib.util.find_spec("decord")):
+        return None
+    with open_container(loaded) as container:
+        stream = container.streams[track.index]
+        if not stream.codec_context or stream.codec_context.name not in _DECORD_CODECS:
+            return None
+        first = next(decoded(container, track), None)
+        return first if isinstance(first, av.VideoFrame) and stream.frames == track.packets else None
+
+
+def _sampled(loaded: Loaded, track: Track, first: av.VideoFrame, origin_s: float, request: Request) -> Iterator[Shown]:
+    import decord
+
+    displayed = _displayed(first)
+    width, height = working_size(*displayed, _SHORT_SIDE)
+    source = io.BytesIO(loaded) if isinstance(loaded, bytes) else str(loaded.path)
+    reader = decord.VideoReader(source, width=width, height=height, num_threads=request.threads, fault_tol=1e-9)
+    starts = reader.get_frame_timestamp(np.arange(len(reader)))[:, 0].astype(float)
+    starts += max(0, (first.time or 0) - origin_s) - starts[0]
+    position = 0
+    for index, (start_s, end_s) in enumerate(zip(starts, [*starts[1:], max(track.end_s, starts[-1])], strict=True)):
+        if _worth_a_glance(start_s, end_s, track) or index == len(starts) - 1:
+            reader.skip_frames(index - position) if index > position else None
+            position = index + 1
+            yield Shown(Picture(reader.next().asnumpy(), displayed), float(start_s), float(end_s))
+
+
+def _streamed(loaded: Loaded, track: Track, origin_s: float, done_s: float, request: Request) -> Iterator[Glance]:
+    with open_container(loaded) as container:
+        stream = container.streams.video[[each.index for each in container.streams.video].index(track.index)]
+        if stream.codec_context:
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", request.threads
+            stream.codec_context.options = {"max_pixels": str(min(request.limits.max_pixels, 2**31 - 1))}
+        step_s = 1 / float(stream.guessed_rate or 25)
+        last, start_s = None, 0.0
+        for index, frame in enumerate(decoded(container, track)):
+            if isinstance(frame, Damage):
+                yield frame
+                continue
+            if frame.is_corrupt:
+                yield CUT_OFF
+            time_s = index * step_s if frame.time is None else max(0, frame.time - origin_s)
+            if last is not None:
+                time_s = time_s if time_s > start_s else start_s + step_s  # Joined files start their clocks again.
+                worth = start_s > done_s and _worth_a_glance(start_s, time_s, track)
+                yield Shown(_upright(last), start_s, time_s) if worth else None
+            check_length(time_s, index + 1, request.limits)
+            last, start_s = frame, time_s
+        if last is not None:
+            yield Shown(_upright(last), start_s, max(track.end_s, start_s + min(step_s, 1)))
+
+
+def _displayed(frame: av.VideoFrame) -> tuple[int, int]:
+    return (frame.height, frame.width) if round(frame.rotation / 90) % 2 else (frame.width, frame.height)
+
+
+def _upright(frame: av.VideoFrame) -> Picture:
+    width, height = working_size(frame.width, frame.height, _SHORT_SIDE)
+    rgb = frame.to_ndarray(width=width, height=height, format="rgb24")
+    return Picture(np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90))), _displayed(frame))

@@ -1,0 +1,49 @@
+"""Turns chosen frames into the image encoder's vectors."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from hatesift.core.reading import WINDOW_S, Part, Sense, Signal
+from hatesift.encoders.pieces import Picture, Unchanged
+
+if TYPE_CHECKING:
+    from hatesift.encoders.image.pixels import PixelEncoder
+
+_BATCH = 8
+
+
+class Scenes:
+    """Adds one picture track to a part: as `frames`, a signal for each window; as `pixels`, one for each picture."""
+
+    def __init__(self, encoder: "PixelEncoder", sense: Sense, part: Part) -> None:
+        self._encoder, self._sense, self._part = encoder, sense, part
+        self._waiting: list[Image.Image] = []
+        self._vectors: list[np.ndarray] = []
+        self._shown: list[tuple[float | None, int]] = []  # When, and which vector.
+
+    def add(self, piece: Picture | Unchanged) -> None:
+        if isinstance(piece, Picture):
+            self._waiting.append(Image.fromarray(piece.rgb))
+        elif self._sense == "pixels":
+            return
+        self._shown.append((piece.time_s, len(self._vectors) + len(self._waiting) - 1))
+        if len(self._waiting) == _BATCH:
+            self._embed()
+
+    def finish(self, end_s: float) -> None:
+        self._embed()
+        groups: dict[float | None, list[np.ndarray]] = {}
+        for time_s, index in self._shown:
+            start_s = time_s // WINDOW_S * WINDOW_S if time_s and self._sense == "frames" else time_s
+            groups.setdefault(start_s, []).append(self._vectors[index])
+        ends = [*list(groups)[1:], end_s]
+        for (start_s, vectors), next_s in zip(groups.items(), ends, strict=False):
+            interval = None if start_s is None else (round(start_s, 2), round(max(start_s, next_s or 0), 2))
+            self._part.signals.append(Signal(self._sense, np.stack(vectors), interval))
+
+    def _embed(self) -> None:
+        if self._waiting:
+            self._vectors += list(self._encoder.embed(self._waiting).astype(np.float16))
+            self._waiting = []

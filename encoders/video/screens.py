@@ -1,0 +1,87 @@
+"""Follows the writing through a video: one passage for each distinct screen of text."""
+
+import cv2
+import numpy as np
+
+from hatesift.core.reading import Box, Part, Passage
+from hatesift.encoders.image.ocr import Region
+from hatesift.encoders.image.writing import WritingReader, Written, passage
+from hatesift.encoders.pieces import Picture
+
+# Writing in video is large and there are many frames, so lines are sought at a smaller size than in a still.
+_SEARCH_SIDE = 400
+_LINGERS_S = 0.9
+_FEW_LOOKS = 8
+
+
+class Screens:
+    """Adds one picture track's writing to a part. A still picture is a track of one frame, without a time."""
+
+    def __init__(self, reader: WritingReader, part: Part) -> None:
+        self._reader, self._part = reader, part
+        self._known: list[tuple[Written, np.ndarray]] = []  # The last frame's lines, and their pixels when read.
+        self._seen: set[str] = set()
+        self._showing: tuple[str, Passage | None] = "", None
+        self._looks = 0
+        self._doubt: tuple[str, float] | None = None  # Why the present screen is partly unread, and since when.
+        self._passing_doubt: str | None = None
+
+    def add(self, picture: Picture) -> None:
+        rgb, time_s = picture.rgb, picture.time_s
+        lines = self._read(
+            rgb, self._reader.ocr.find(rgb) if time_s is None else self._reader.ocr.find(rgb, _SEARCH_SIDE)
+        )
+        self._looks += 1
+        self._advance(time_s or 0)
+        note = self._reader.note(lines, rgb)
+        self._doubt = (self._doubt or (note, time_s or 0)) if note else None
+        self._passing_doubt = note or self._passing_doubt
+        if time_s is not None:
+            # Over thousands of frames, leaves and window frames are bound to look like a letter or two.
+            lines = [line for line in lines if len(line.text) > 1 or line.region.score > 0.8]
+        found = passage(lines, picture, None if time_s is None else (round(time_s, 2),) * 2)
+        key = "".join(found.text.casefold().split())
+        if key != self._showing[0]:
+            new = bool(key) and key not in self._seen
+            self._showing = key, found if new else None
+            if new:
+                self._seen.add(key)
+                self._part.passages.append(found)
+
+    def finish(self, end_s: float) -> None:
+        self._advance(end_s)
+        if self._passing_doubt and self._looks <= _FEW_LOOKS:
+            self._part.mark_partial(self._passing_doubt)
+
+    def _advance(self, time_s: float) -> None:
+        """The present screen has lasted until now."""
+        for line in self._showing[1].lines if self._showing[1] else ():
+            line.time_s = line.time_s and (line.time_s[0], round(time_s, 2))
+        if self._doubt and time_s - self._doubt[1] >= _LINGERS_S:
+            self._part.mark_partial(self._doubt[0])
+
+    def _read(self, rgb: np.ndarray, regions: list[Region]) -> list[Written]:
+        """Reads only the lines whose pixels have changed."""
+        kept = [(line, patch) for line, patch in self._known if _same(patch, _patch(rgb, line.region.box))]
+        reused, new = {}, []
+        for region in regions:
+            match = next((pair for pair in kept if _same_place(pair[0].region.box, region.box)), None)
+            if match:
+                reused[id(match[0])] = match
+            else:
+                new.append(region)
+        read = [(line, _patch(rgb, line.region.box).copy()) for line in self._reader.read(rgb, new)]
+        self._known = [*reused.values(), *read]
+        return [line for line, _ in self._known]
+
+
+def _patch(rgb: np.ndarray, box: Box) -> np.ndarray:
+    return rgb[box[1] : box[3], box[0] : box[2]]
+
+
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
+    return one.shape == other.shape and one.size > 0 and np.count_nonzero(cv2.absdiff(one, other) > 48) < 12
+
+
+def _same_place(one: Box, other: Box) -> bool:
+    return max(abs(a - b) for a, b in zip(one, other, strict=True)) <= min(one[3] - one[1], one[2] - one[0]) / 3
