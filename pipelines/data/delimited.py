@@ -89,7 +89,7 @@ def delimited_records(lines: Iterable[str], name: str, suffix: str, columns: Map
         elif "".join(cells).strip() and not (least > 1 and cells == header):
             record: dict[str, Any] = {key: cell or None for key, cell in zip(keys, cells, strict=False)}
             if len(cells) < least or (len(cells) > least and "".join(cells[least:]).strip()):
-                cause = f"The row has {len(cells)} cells and the header has {least}."
+                cause = f"The header has {least} cells and this row has {len(cells)}."
                 hint = " Put quotes around cells that hold a separator or a line break."
                 # Past the first cell, nothing says which column a cell belongs to.
                 yield where, Fault(cause + hint, dict.fromkeys(keys) | dict(islice(record.items(), 1)))

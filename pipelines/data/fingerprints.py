@@ -10,7 +10,7 @@ from PIL import Image
 BITS = 256
 # The most bits in which near duplicates differ. For text, that is about nine tenths of its letter sequences shared.
 IMAGE_DISTANCE = 16
-TEXT_DISTANCE = 32
+TEXT_DISTANCE = 40
 ROUNDS = 48
 NEIGHBOURS = 4
 
@@ -48,7 +48,7 @@ def near_groups(fingerprints: bytes | bytearray, distance: int) -> np.ndarray:
     """A group's number for each fingerprint. Those within `distance` bits of one another, or chained so, share one.
 
     Comparing all pairs is quadratic. Each round instead sorts by a random choice of bytes and compares neighbours.
-    A near pair agrees on the leading bytes, and so lies close, in at least one round of ten.
+    A near pair agrees on the leading bytes, and so lies close, in some of the rounds.
     """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -33,16 +33,17 @@ _FORMULA = re.compile(r"\s*(=|[+-](?![\w.-]*\Z)|@.*[(|])", re.DOTALL)
 def write_verdicts(lines: Iterable[str], out: str | None, keys: Sequence[str] = ()) -> None:
     """Each line is one Verdict as JSON. `keys` names the score columns, which a failed post does not show."""
     if out in (None, "-"):
+        # UTF-8 whatever the locale, and at once for whoever reads the pipe.
         for line in lines:
-            sys.stdout.write(line.rstrip("\n") + "\n")
-            sys.stdout.flush()
+            _write_json([line], sys.stdout.buffer, ".jsonl")
+            sys.stdout.buffer.flush()
         return
     with _opened(str(out)) as (file, suffix):
         if suffix in _JSON:
             _write_json(lines, file, suffix)
         else:
-            empty = {"id": None, "decision": "", "complete": False, "model": "", "parts": [], "scores": {}}
-            types = {name: {float} if name not in _VERDICT_COLUMNS else set() for name in _flat(empty, keys)}
+            names = _flat({"parts": [], "scores": {}}, keys)
+            types: dict[str, set[type]] = {name: set() if name in _VERDICT_COLUMNS else {float} for name in names}
             _write_columns((_flat(json.loads(line), keys) for line in lines), file, suffix, types)
 
 
@@ -76,7 +77,9 @@ def _opened(out: str) -> Iterator[tuple[IO[bytes], str]]:
         raise InputError(f"Cannot tell which format to write to {out}. End its name in {', '.join(TABLE_SUFFIXES)}.")
     with ExitStack() as stack:
         file: Any = stack.enter_context(replacing(out))
-        yield stack.enter_context(gzip.GzipFile("", "wb", 6, file)) if zipped else file, suffix
+        if zipped:
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file))
+        yield file, suffix
 
 
 def _flat(verdict: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:

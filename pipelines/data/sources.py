@@ -14,8 +14,11 @@ from hatesift.pipelines.data.tables import Row, read_rows, split_names
 
 
 def holds_sets(folder: str, names: Collection[str]) -> bool:
-    """Whether `folder` holds any of these published sets, rather than a table of the user's."""
-    return any(locate(name, Path(folder)) for name in names)
+    """Whether `folder` holds these published sets, or some of them, rather than tables of the user's."""
+    wanted = [name for name in names if not public_set(name).bundled]
+    held = [name for name in wanted if locate(name, Path(folder))]
+    # A file such as dev.tsv shows little on its own.
+    return bool(held) and (held == wanted or not all(public_set(name).plain_names for name in held))
 
 
 def stored_folder(name: str) -> Path:

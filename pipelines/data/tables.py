@@ -46,7 +46,8 @@ def read_rows(
     if folder:
         yield from _folder_rows(path.rstrip("/"), files, columns, names)
     elif suffix_of(path) in (*TABLE_SUFFIXES, ""):
-        yield from _table_rows(path, columns, names)
+        # A pipe or a shard may have nothing to say, but an empty file is an export that failed.
+        yield from _table_rows(path, columns, names, may_be_empty=path == STDIN)
     elif suffix_of(path) == ".txt" or modality_of(path):
         yield _file_row(path, path)
     else:
@@ -69,8 +70,14 @@ def _in_split(rows: Iterator[Row], split: Split | None, splits: Mapping[str, Spl
             yield row
 
 
-def _table_rows(uri: str, columns: Mapping[str, str], splits: Mapping[str, Split] | None) -> Iterator[Row]:
+def _table_rows(
+    uri: str, columns: Mapping[str, str], splits: Mapping[str, Split] | None, may_be_empty: bool = True
+) -> Iterator[Row]:
     names, records = _with_names(read_records(uri, columns))
+    if not names and not may_be_empty:
+        if (first := next(records, None)) is None:
+            raise InputError(f"{uri} holds no rows.")
+        records = chain([first], records)
     try:
         if label_studio.is_export(names):
             own = [name for role, name in find_columns(names, columns).items() if role != "label"]
@@ -116,7 +123,8 @@ def _folder_rows(
     for name in () if tables else files:
         parents = name.split("/")[:-1]
         row = _file_row(f"{folder}/{name}", name)
-        row.fields["label"] = next((parent for parent in parents if parent.lower() not in SPLITS), None)
+        if label := next((parent for parent in parents if parent.lower() not in SPLITS), None):
+            row.fields["label"] = label
         split = next((SPLITS[parent.lower()] for parent in parents if parent.lower() in SPLITS), None)
         yield from _in_split(iter([row]), split, splits)
 
