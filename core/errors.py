@@ -25,5 +25,7 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
 
 def describe(error: ValidationError) -> str:
     """Says which fields are wrong and why, without their values."""
-    faults = [(".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors()]
+    faults = [
+        (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors()
+    ]
     return "; ".join(f"{where}: {why}" if where else why for where, why in faults[:5])

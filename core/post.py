@@ -1,5 +1,6 @@
 """What users hand us."""
 
+import base64
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -70,3 +71,7 @@ def as_post(value: Post | Mapping[str, Any] | str) -> Post:
         return Post(text=value) if isinstance(value, str) else Post.model_validate(value)
     except ValidationError as error:
         raise InputError(f"Not a valid post: {describe(error)}") from None
+
+
+def as_uri(item: Item) -> str:
+    return item if isinstance(item, str) else f"data:;base64,{base64.b64encode(item).decode()}"

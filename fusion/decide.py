@@ -44,7 +44,9 @@ def decide(
         evidence = []
         if windows:
             scores, harm, window_harm = next(judged)
-            decision = manifest.policy.decide(harm, language_of(header.language, reading)) if tasks.can_decide else "review"
+            decision = (
+                manifest.policy.decide(harm, language_of(header.language, reading)) if tasks.can_decide else "review"
+            )
             evidence = evidence_for(reading, windows, window_harm) if explain else []
         else:
             scores = _scores_of_nothing(folder) if complete else []

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +60,17 @@ class ModelFolder:
     def save_manifest(self) -> None:
         (self.path / MANIFEST).write_text(self.manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
         (self.path / "MLmodel").write_text(_MLMODEL)
+
+    def copy_to(self, target: Path) -> "ModelFolder":
+        """Replaces the model at `target`, and leaves any other files there alone."""
+        target.mkdir(parents=True, exist_ok=True)
+        # The manifest goes first and comes last, so that an interrupted copy is never taken for a model.
+        for name in (MANIFEST, TEXT_WEIGHTS):
+            (target / name).unlink(missing_ok=True)
+        for name in (FUSION_WEIGHTS, TEXT_WEIGHTS, CARD, "MLmodel", MANIFEST):
+            if (self.path / name).is_file():
+                shutil.copyfile(self.path / name, target / name)
+        return ModelFolder.open(target)
 
     @property
     def recipe(self) -> Recipe:

@@ -49,24 +49,24 @@ class NeuralModel:
     """Encodes and fuses. Each half loads when first needed, so that a replica that runs one never loads the other."""
 
     def __init__(self, folder: ModelFolder, threads: int, *, on_gpu: bool | None = None) -> None:
-        self._folder, self._threads, self._on_gpu = folder, threads, on_gpu
+        self.folder, self._threads, self._on_gpu = folder, threads, on_gpu
 
     @cached_property
     def text(self) -> TextEncoder:
-        assert self._folder.recipe.text
+        assert self.folder.recipe.text
         on_gpu = runtime.has_gpu() if self._on_gpu is None else self._on_gpu
-        return TextEncoder(self._folder.recipe.text, self._folder.text_weights, self._threads, on_gpu=on_gpu)
+        return TextEncoder(self.folder.recipe.text, self.folder.text_weights, self._threads, on_gpu=on_gpu)
 
     @cached_property
     def head(self) -> runtime.Runner:
         # The head is too small to gain from int8, a GPU or a second thread.
-        return runtime.compiled(_compile_head(self._folder) / "fusion.onnx", 1)
+        return runtime.compiled(_compile_head(self.folder) / "fusion.onnx", 1)
 
     def logits(self, readings: Sequence[Reading], *, explain: bool = False) -> Logits:
         if fresh := [passage for passage in passages_of(readings) if not passage.windows]:
             self.text.fill(fresh, explain=explain)
-        widths, tasks = self._folder.manifest.widths, self._folder.tasks
-        together = self._folder.recipe.fusion.kind != "apart"
+        widths, tasks = self.folder.manifest.widths, self.folder.tasks
+        together = self.folder.recipe.fusion.kind != "apart"
         windows = [windows_of(reading, together) for reading in readings]
         flat = [window for each in windows for window in each]
         shapes = [shape_of(window) for window in flat]

@@ -86,7 +86,9 @@ class FusionNetwork(nn.Module):
             stream: top(self.standardize[stream](inputs[stream]), inputs[f"{stream}_mask"])
             for stream, top in self.tops.items()
         }
-        tokens = [each + self.sources[inputs["sources"]] if name == "words" else each for name, (each, _) in found.items()]
+        tokens = [
+            each + self.sources[inputs["sources"]] if name == "words" else each for name, (each, _) in found.items()
+        ]
         masks = [mask for _, mask in found.values()]
         mask = torch.cat(self._drop_streams(masks) if self.training else masks, 1)
         states = torch.cat(tokens, 1)

@@ -29,7 +29,9 @@ def read_post(post: Post, recipe: Recipe, read_media: ReadMedia) -> Reading:
 def _caption(text: str, recipe: Recipe) -> Part:
     limit = recipe.limits.max_text_chars
     if len(text) > limit:
-        return failed("text", f"The text has {len(text):,} characters, over the limit of {limit:,} (limits.max_text_chars).")
+        return failed(
+            "text", f"The text has {len(text):,} characters, over the limit of {limit:,} (limits.max_text_chars)."
+        )
     if not text or text.isspace():
         return Part("text")
     if not recipe.text:

@@ -68,7 +68,9 @@ def _side_by_side(columns: list[list[Window]]) -> list[Window]:
 
 
 def shape_of(window: Window) -> tuple[tuple[str, int], ...]:
-    return tuple(("words", 1) if isinstance(item, Words) else (item.signal.sense, len(item.signal.values)) for item in window)
+    return tuple(
+        ("words", 1) if isinstance(item, Words) else (item.signal.sense, len(item.signal.values)) for item in window
+    )
 
 
 def stack(windows: Sequence[Window], widths: Mapping[Stream, int]) -> tuple[dict[str, np.ndarray], list[TextWindow]]:

@@ -56,7 +56,9 @@ class TextEncoder:
         return results
 
     def fill(self, passages: Sequence[Passage], *, explain: bool = False) -> None:
-        for passage, windows in zip(passages, self.encode([each.text for each in passages], explain=explain), strict=True):
+        for passage, windows in zip(
+            passages, self.encode([each.text for each in passages], explain=explain), strict=True
+        ):
             passage.windows = windows
 
 

@@ -65,7 +65,9 @@ class TextNetwork(nn.Module):
         self.marker.requires_grad_(True)
         if scripts := self._settings.tuned_scripts:
             pattern = regex.compile("|".join(rf"\p{{{script}}}" for script in scripts))
-            ids = sorted(id for token, id in load_tokenizer(self._settings).get_vocab().items() if pattern.search(token))
+            ids = sorted(
+                id for token, id in load_tokenizer(self._settings).get_vocab().items() if pattern.search(token)
+            )
             slots = torch.zeros(self.words.num_embeddings, dtype=torch.long)
             slots[ids] = torch.arange(1, len(ids) + 1)
             self.register_buffer("slots", slots, persistent=False)
@@ -81,7 +83,9 @@ class TextNetwork(nn.Module):
         """Maps word embeddings [windows, tokens, width] to [windows, dim] and [windows, tokens]. False is padding."""
         states = self.backbone(inputs_embeds=rows.float(), attention_mask=mask).last_hidden_state
         # A product and a sum, where a matrix product would be rounded to int8.
-        weights, rationale = ((states * row).sum(-1) + bias for row, bias in zip(*self.marker.parameters(), strict=True))
+        weights, rationale = (
+            (states * row).sum(-1) + bias for row, bias in zip(*self.marker.parameters(), strict=True)
+        )
         if mask is not None:
             weights = weights.masked_fill(~mask, -torch.inf)
         return (states * weights.softmax(-1).unsqueeze(-1)).sum(1), rationale

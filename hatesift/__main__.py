@@ -1,0 +1,3 @@
+from hatesift.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The command line. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
+
+import signal
+import sys
+
+import typer
+
+from hatesift.commands import data, learn
+
+app = typer.Typer(
+    help="Hate-speech detection for text, memes, audio and video.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # Pretty tracebacks print local variables, and so posts.
+    pretty_exceptions_enable=False,
+)
+for command in (learn.prepare, learn.train):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    # As an exception, a request to end lets Ray stop and MLflow mark the run.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        app(prog_name="hatesift")
+    except Exception as error:
+        from hatesift.core.errors import HatesiftError, InputError
+
+        if not isinstance(error, HatesiftError):
+            raise
+        print(f"hatesift: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,68 @@
+"""The commands that make a model: prepare, train and tune."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from hatesift.pipelines.recipes import Job
+    from hatesift.pipelines.train import Trained
+
+Words = Annotated[
+    list[str] | None,
+    Argument(metavar="[RECIPE] [KEY=VALUE]...", help="A YAML file or a bundled recipe's name, and changes to it."),
+]
+Data = Annotated[
+    str | None, Option(metavar="PATH", help="A table or folder of posts, or the folder of the recipe's public sets.")
+]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write the model. By default, under HATESIFT_HOME.")]
+
+
+def _job(words: list[str] | None, data: str | None) -> "Job":
+    from hatesift.pipelines.recipes import load_job
+
+    words = words or []
+    named = bool(words) and ("=" not in words[0] or Path(words[0]).is_file())
+    return load_job(words[0] if named else None, data, words[named:])
+
+
+def prepare(words: Words = None, data: Data = None) -> None:
+    """Read the data and fill the feature cache. `train` and `tune` do this when needed."""
+    from hatesift.pipelines.features import prepared_on_ray
+    from hatesift.pipelines.training.split import survey
+
+    job = _job(words, data)
+    with prepared_on_ray(job.recipe, job.sets_folder) as prepared:
+        print(f"Data fingerprint: {survey(job.recipe, prepared).fingerprint}")
+
+
+def train(words: Words = None, data: Data = None, out: Out = None) -> None:
+    """Train, calibrate and register a model. With no recipe, one is chosen to suit the data."""
+    from hatesift.pipelines.train import train
+
+    print_result(train(_job(words, data), out))
+
+
+def tune(
+    words: Words = None,
+    data: Data = None,
+    out: Out = None,
+    trials: Annotated[int | None, Option(min=1, help="How many trials the study should have in all.")] = None,
+) -> None:
+    """Search the recipe's `tune.space` with Optuna, and register the best trial. Run it again to carry on."""
+    from hatesift.pipelines.tune import tune
+
+    job = _job(words, data)
+    job.recipe.tune.trials = trials or job.recipe.tune.trials
+    print_result(tune(job, out))
+
+
+def print_result(trained: "Trained") -> None:
+    for side in ("validation", "test"):
+        for task, figures in trained.folder.manifest.metrics.get(side, {}).items():
+            shown = [
+                f"{name} {figures[name]:.3f}" for name in ("accuracy", "macro_f1", "auroc") if figures[name] is not None
+            ]
+            print(f"{side}, {task}: {', '.join(shown)} ({figures['posts']:,} posts)")
+    print(f"Model {trained.folder.label} is in {trained.folder.path}, and registered as {trained.uri}")

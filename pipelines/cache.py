@@ -1,0 +1,86 @@
+"""Keeps what was read from each media item, by its content and by the settings that read it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from hatesift.core.errors import InputError
+from hatesift.core.post import Media
+from hatesift.core.reading import SENSES, Channel, Part, failed
+from hatesift.core.recipe import Recipe
+from hatesift.encoders import runtime
+from hatesift.encoders.media import Loaded, MediaReader, content_hash, load
+from hatesift.pipelines.packing import pack, unpack
+from hatesift.pipelines.shards import exists, read_table, storage, write_table
+
+# Part of every cache key. Raise it when the same bytes and settings would be read differently.
+READER_VERSION = 1
+
+
+class CachedMediaReader(MediaReader):
+    """Each channel is stored apart, so that a words-only recipe reuses what a fused one read, and the reverse."""
+
+    def __init__(self, recipe: Recipe, threads: int) -> None:
+        super().__init__(recipe, threads)
+        self.recipe = recipe
+        # The content hash of each item read, and how many had to be decoded. The caller may reset them.
+        self.hashes: list[str] = []
+        self.decoded = 0
+
+    def read(self, modality: Media, item: str | Loaded, channels: Sequence[Channel] | None = None) -> Part:
+        try:
+            loaded = load(item, self.recipe.limits)
+        except InputError as error:
+            return failed(modality, str(error))
+        self.hashes.append(content := content_hash(loaded))
+        places = {each: self._place(modality, each, content) for each in channels or self.recipe.channels(modality)}
+        found = {channel: _load(place) for channel, place in places.items() if exists(place)}
+        if missing := [channel for channel in places if channel not in found]:
+            self.decoded += 1
+            part = super().read(modality, loaded, missing)
+            # The cause of a failure may pass, as when the machine was too busy to decode in time.
+            if part.status == "failed":
+                return part
+            for channel in missing:
+                found[channel] = _only(part, channel)
+                _store(found[channel], places[channel])
+        return _joined(modality, [found[channel] for channel in places])
+
+    def _place(self, modality: Media, channel: Channel, content: str) -> str:
+        settings = self.recipe.settings_of(channel)
+        assert settings
+        device = channel in SENSES and runtime.has_gpu()
+        key = hashlib.sha256(f"{READER_VERSION} {device} {settings.model_dump_json()}".encode()).hexdigest()[:12]
+        return storage("features", f"{modality}-{channel}-{key}", content[:2], f"{content}.parquet")
+
+
+def _store(part: Part, place: str) -> None:
+    structure, arrays = pack([part])
+    write_table(pa.table({"reading": [structure], "arrays": [arrays]}), place)
+
+
+def _load(place: str) -> Part:
+    [row] = read_table(place).to_pylist()
+    return unpack(row["reading"], row["arrays"])[0]
+
+
+def _only(part: Part, channel: Channel) -> Part:
+    return replace(
+        part,
+        channels=[channel] if channel in part.channels else [],
+        passages=[passage for passage in part.passages if passage.source == channel],
+        signals=[signal for signal in part.signals if signal.sense == channel],
+    )
+
+
+def _joined(modality: Media, pieces: list[Part]) -> Part:
+    part = Part(modality)
+    for piece in pieces:
+        part.channels += piece.channels
+        part.passages += piece.passages
+        part.signals += piece.signals
+        if piece.note:
+            part.mark_partial(piece.note)
+    return part

@@ -1,0 +1,63 @@
+"""Writes a model's card from its manifest."""
+
+from hatesift.core.post import MEDIA
+from hatesift.fusion.folder import ModelFolder
+from hatesift.pipelines.data.public_sets import PUBLIC_SETS
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
+
+
+def model_card(folder: ModelFolder) -> str:
+    recipe, manifest = folder.recipe, folder.manifest
+    reads = [[kind, ", ".join(recipe.channels(kind)) or "not read"] for kind in ("text", *MEDIA)]
+    backbones = {
+        each.backbone: each.revision
+        for each in (recipe.text, recipe.image, recipe.video, recipe.text and recipe.speech)
+        if each
+    }
+    figures = [
+        [
+            side,
+            task,
+            f"{found['posts']:,}",
+            *("" if found[key] is None else f"{found[key]:.3f}" for key in ("macro_f1", "auroc")),
+        ]
+        for side in ("validation", "test")
+        for task, found in manifest.metrics.get(side, {}).items()
+    ]
+    thresholds = [[name, f"{each.review:.3f}", f"{each.flag:.3f}"] for name, each in manifest.policy.thresholds.items()]
+    languages = recipe.text and recipe.text.languages
+    sections = [
+        f"# {recipe.name}",
+        recipe.description.strip(),
+        f"Scores: {', '.join(f'`{key}`' for key in folder.tasks.keys)}. The task `{folder.tasks.deciding}` decides.",
+        f"Languages: {', '.join(languages)}. Words that are clearly in another make their part `partial`."
+        if languages
+        else "",
+        _table(["Part", "What is read"], reads),
+        "## Backbones",
+        _table(["Backbone", "Revision"], [[name, revision or ""] for name, revision in backbones.items()]),
+        "## Training data",
+        _data(folder),
+        "## Measured after training",
+        _table(["Split", "Task", "Posts", "Macro-F1", "AUROC"], figures),
+        "## Thresholds",
+        _table(["Language", "Review from", "Flag from"], thresholds),
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _data(folder: ModelFolder) -> str:
+    sets = [PUBLIC_SETS[name] for name in dict.fromkeys(source.set for source in folder.recipe.data if source.set)]
+    lines = [f"Fingerprint: `{folder.manifest.data_fingerprint}`."]
+    if sets:
+        rows = [[f"[{each.title}]({each.url})" if each.url else each.title, each.credit, each.licence] for each in sets]
+        lines.append(_table(["Set", "Credit", "Stated licence"], rows))
+        lines.append(
+            "The licence of hatesift's code does not cover these weights: the terms of the sets above may bear on them."
+        )
+    if tables := sum(source.path is not None for source in folder.recipe.data):
+        lines.append(f"Tables of the trainer's own: {tables}. `model.json` names them.")
+    return "\n\n".join(lines)

@@ -1,0 +1,98 @@
+"""Starts a private Ray on this machine, or joins the cluster that RAY_ADDRESS names."""
+
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from hatesift.core.environment import compiled_home, cores, home
+
+
+def on_cluster() -> bool:
+    return bool(os.environ.get("RAY_ADDRESS"))
+
+
+def configure_ray() -> None:
+    """Sets what Ray reads as it is imported, so this must come first."""
+    # Ray opens ports that cannot be confined to loopback.
+    os.environ["RAY_AUTH_MODE"] = "token"
+    os.environ.setdefault("RAY_DATA_DISABLE_PROGRESS_BARS", "1")
+    if not on_cluster():
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray then binds to loopback.
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Ray runs inside the block. A private one leaves no process and no file behind, unless it keeps logs of a failure."""
+    configure_ray()
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    if on_cluster():
+        with ray.init(logging_level=logging.ERROR):
+            _quiet()
+            yield
+        return
+
+    # Sockets go in here, and their paths may not pass about 100 bytes.
+    scratch = Path(tempfile.mkdtemp(prefix="hatesift-", dir="/tmp"))
+    # Ray asks the cloud's metadata service where it runs, unless its HOME holds this file. Our own code gets the real one.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    for_workers = {"HOME": str(Path.home()), "HATESIFT_HOME": str(home()), "HATESIFT_COMPILED": str(compiled_home())}
+    earlier = set(psutil.Process().children())
+    os.environ["HOME"] = str(scratch)
+    try:
+        ray.init(
+            address="local",
+            num_cpus=cores(),
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            runtime_env={"env_vars": for_workers},
+            _temp_dir=str(scratch),
+        )
+    finally:
+        os.environ["HOME"] = for_workers["HOME"]
+    started = set(psutil.Process().children()) - earlier
+    _quiet()
+    try:
+        yield
+    finally:
+        family = [
+            member for child in started if child.is_running() for member in [child, *child.children(recursive=True)]
+        ]
+        ray.shutdown()
+        _end(family)
+        if not os.environ.get("HATESIFT_KEEP_RAY_LOGS"):
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _quiet() -> None:
+    for name in ("ray", "ray.data", "ray.train", "ray.serve"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def _end(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        try:
+            process.kill()
+        except psutil.NoSuchProcess:
+            continue
+    psutil.wait_procs(processes, timeout=0.5)
+
+
+def resources() -> tuple[int, int]:
+    """The cluster's CPUs and GPUs."""
+    import ray
+
+    total = ray.cluster_resources()
+    return int(total.get("CPU", 0)), int(total.get("GPU", 0))

@@ -1,0 +1,187 @@
+"""Prepares a recipe's data: each row is read, and its frozen features are computed, once."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hatesift.core.errors import InputError
+from hatesift.core.post import Post
+from hatesift.core.reading import Reading, passages_of
+from hatesift.core.recipe import Recipe
+from hatesift.core.tasks import clean_label
+from hatesift.encoders import runtime
+from hatesift.encoders.text.encoder import TextEncoder
+from hatesift.fusion.decide import language_of
+from hatesift.fusion.locate import locate
+from hatesift.fusion.model import NeuralModel
+from hatesift.fusion.read import read_post
+from hatesift.pipelines import shards
+from hatesift.pipelines.cache import READER_VERSION, CachedMediaReader
+from hatesift.pipelines.cluster import ray_session, resources
+from hatesift.pipelines.data.cheap_checks import CheapChecks
+from hatesift.pipelines.data.rows import Row, stable_hash
+from hatesift.pipelines.data.sources import labelled_rows
+from hatesift.pipelines.packing import pack, unpack
+from hatesift.pipelines.progress import Faults, progress_bar, say
+
+_STAGED = pa.schema(dict.fromkeys(["where", "post", "split", "labels", "rationale"], pa.string()))
+_PREPARED = pa.schema(
+    {
+        **dict.fromkeys(["where", "split", "labels", "rationale", "language", "error", "reading"], pa.string()),
+        "arrays": pa.large_binary(),
+        "content": pa.uint64(),  # Equal for posts with the same words and the same media.
+        "teacher": pa.list_(pa.float32()),
+    }
+)
+
+
+@dataclass
+class Shard:
+    uri: str
+    source: int
+    rows: int
+
+
+@dataclass
+class Prepared:
+    shards: list[Shard]
+    # Media items that had to be decoded, because the cache lacked them.
+    decoded: int
+    on_gpu: bool
+
+
+def feature_settings(recipe: Recipe) -> str:
+    """A key for all that decides what is prepared from a row. Recipes with the same key can share their shards."""
+    sections = recipe.model_dump(include={"writing", "speech", "image", "audio", "video", "limits"})
+    frozen = recipe.text is not None and recipe.text.tuning == "frozen"
+    if recipe.text:
+        sections["text"] = recipe.text.model_dump(exclude={"languages"}) if frozen else "tuned"
+    models = [recipe.train.start_from if frozen else None, recipe.train.teacher and recipe.train.teacher.model]
+    digests = [locate(model).digest for model in models if model]
+    return json.dumps([READER_VERSION, runtime.GRAPH_VERSION, sections, digests], sort_keys=True)
+
+
+@contextmanager
+def prepared_on_ray(recipe: Recipe, sets_folder: str | None) -> Iterator[Prepared]:
+    """If Ray was needed, it stays up inside the block, for what follows. A mistake in a table shows before it starts."""
+    with ExitStack() as stack:
+        with shards.scratch_folder() as scratch:
+            staged = list(_stage(recipe, sets_folder, feature_settings(recipe), scratch))
+            prepared = Prepared(staged, 0, runtime.has_gpu())
+            if pending := [shard for shard in staged if shard.uri.startswith(scratch)]:
+                stack.enter_context(ray_session())
+                prepared.on_gpu = resources()[1] > 0
+                made = shards.run_on_ray([shard.uri for shard in pending], partial(_Featurizer, recipe))
+                with progress_bar("Preparing", sum(shard.rows for shard in pending)) as advance:
+                    for shard, result in zip(pending, made, strict=True):
+                        shard.uri, decoded = json.loads(result)
+                        prepared.decoded += decoded
+                        advance(shard.rows)
+        say(f"Prepared {sum(shard.rows for shard in staged):,} posts. Media items decoded: {prepared.decoded:,}.")
+        yield prepared
+
+
+def _stage(recipe: Recipe, sets_folder: str | None, settings: str, scratch: str) -> Iterator[Shard]:
+    checks, faults, kept = CheapChecks(list(recipe.tasks)), Faults(), 0
+
+    def usable(rows: Iterator[Row]) -> Iterator[tuple[Post, dict[str, Any]]]:
+        for row in rows:
+            checks.add(row)
+            try:
+                yield _staged_row(row, recipe)
+            except InputError as error:
+                faults.add(row.where, str(error))
+
+    for index, source in enumerate(recipe.data):
+        rows = usable(labelled_rows(source, recipe.tasks, sets_folder))
+        for batch in shards.in_shards(rows, lambda pair: pair[0]):
+            records = [record for _, record in batch]
+            name = hashlib.sha256(json.dumps([settings, runtime.has_gpu(), records]).encode()).hexdigest()[:32]
+            uri = _prepared_place(name)
+            # A media file may have changed under the same name, so its shard is put together again, from the cache.
+            if any(any(post.media()) for post, _ in batch) or not shards.exists(uri):
+                uri = f"{scratch}/{name}.parquet"
+                shards.write_table(pa.Table.from_pylist(records, _STAGED), uri)
+            kept += len(batch)
+            yield Shard(uri, index, len(batch))
+    faults.report("left out")
+    for warning in checks.warnings():
+        say(f"Warning: {warning}")
+    if not kept:
+        raise InputError("The data has no row with both a post and a label.")
+
+
+def _staged_row(row: Row, recipe: Recipe) -> tuple[Post, dict[str, Any]]:
+    if row.post is None:
+        raise InputError(row.error)
+    labels = {task: clean_label(row.fields.get(task)) for task in recipe.tasks}
+    if all(label is None for label in labels.values()) and not recipe.train.teacher:
+        raise InputError("It has no label.")
+    rationale = row.fields.get("rationale")
+    return row.post, {
+        "where": row.where,
+        "post": shards.post_json(row.post),
+        "split": row.split,
+        "labels": json.dumps(labels),
+        "rationale": rationale if rationale is None or isinstance(rationale, str) else json.dumps(rationale),
+    }
+
+
+def _prepared_place(name: str) -> str:
+    return shards.storage("features", "shards", f"{name}.parquet")
+
+
+class _Featurizer:
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._media = CachedMediaReader(recipe, threads=1)
+
+    @cached_property
+    def _text(self) -> TextEncoder:
+        assert self._recipe.text
+        parent = self._recipe.train.start_from
+        weights = locate(parent).text_weights if parent else None
+        return TextEncoder(self._recipe.text, weights, 1, on_gpu=runtime.has_gpu())
+
+    def __call__(self, shard: str) -> str:
+        rows, readings, media = shards.read_table(shard).to_pylist(), [], self._media
+        every_hash, media.decoded = [], 0
+        for row in rows:
+            post, media.hashes = Post.model_validate_json(row.pop("post")), []
+            readings.append(reading := read_post(post, self._recipe, media.read))
+            every_hash += media.hashes
+            row["content"] = stable_hash(json.dumps([(post.text or "").casefold().split(), sorted(media.hashes)]))
+            row["language"] = language_of(post.language, reading)
+            # A part that the recipe does not read is left aside on purpose, as in a words-only baseline.
+            row["error"] = next(
+                (p.note for p in reading if p.status == "failed" and self._recipe.channels(p.modality)), None
+            )
+        if self._recipe.train.teacher:
+            self._teach(rows, readings)
+        if self._recipe.text and self._recipe.text.tuning == "frozen" and (passages := passages_of(readings)):
+            self._text.fill(passages)
+        for row, reading in zip(rows, readings, strict=True):
+            row["reading"], row["arrays"] = pack(reading)
+        name = shard.rpartition("/")[2].removesuffix(".parquet")
+        uri = _prepared_place(f"{name}-{stable_hash(' '.join(every_hash)):016x}" if every_hash else name)
+        shards.write_table(pa.Table.from_pylist(rows, _PREPARED), uri)
+        return json.dumps([uri, media.decoded])
+
+    @cached_property
+    def _teacher(self) -> NeuralModel:
+        assert self._recipe.train.teacher
+        return NeuralModel(locate(self._recipe.train.teacher.model), 1)
+
+    def _teach(self, rows: list[dict[str, Any]], readings: list[Reading]) -> None:
+        # On copies, because the teacher leaves its own vectors in what it judges.
+        logits = self._teacher.logits([unpack(*pack(reading)) for reading in readings])
+        chances = iter(self._teacher.folder.tasks.probabilities(logits.values).astype(np.float32))
+        for row, windows in zip(rows, logits.windows, strict=True):
+            row["teacher"] = next(chances) if windows else None

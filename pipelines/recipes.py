@@ -1,0 +1,179 @@
+"""Finds, overrides and checks a recipe, or chooses one to suit a table."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import regex
+import yaml
+from pydantic import ValidationError
+
+from hatesift.core.errors import InputError, describe, unknown
+from hatesift.core.recipe import DataSource, Recipe
+from hatesift.encoders import hub
+from hatesift.fusion.locate import STARTER, locate, registered_version
+from hatesift.pipelines.data.public_sets import public_set
+from hatesift.pipelines.data.sources import holds_sets
+from hatesift.pipelines.data.storage import absolute, is_uri, open_text
+from hatesift.pipelines.data.tables import read_rows
+
+BUNDLED = Path(str(files("hatesift.recipes")))
+# With fewer labelled posts than this, tuning the text encoder mostly overfits.
+_ENOUGH_TO_TUNE = 2000
+
+
+@dataclass
+class Job:
+    """A checked recipe with pinned backbones, and the folder that holds its public sets, if one was given."""
+
+    recipe: Recipe
+    sets_folder: str | None = None
+
+
+def load_job(name: str | None, data: str | None, overrides: Sequence[str] = ()) -> Job:
+    if name is None and data is None:
+        raise InputError("Give a recipe, or a table with --data.")
+    values = _read(name) if name else _suited_to(str(data))
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise InputError(f"'{override}' should look like KEY=VALUE, such as train.epochs=3.")
+        set_key(values, key.strip(), _parse(value, override))
+    recipe = validate(values, name or "The recipe")
+    sets = [source.set for source in recipe.data if source.set]
+    for each in sets:
+        public_set(each)
+    job = Job(recipe, absolute(data) if data and sets and holds_sets(data, sets) else None)
+    if data and not job.sets_folder:
+        # A user's table takes the place of the recipe's data, and keeps the column names of a recipe written for one.
+        own = recipe.data[0] if len(recipe.data) == 1 and not sets else DataSource(path=data)
+        recipe.data = [own.model_copy(update={"path": absolute(data)})]
+    if not recipe.data:
+        raise InputError("The recipe names no data. Give a table with --data.")
+    _inherit(recipe)
+    pin_backbones(recipe)
+    return job
+
+
+def validate(values: Mapping[str, Any], origin: str) -> Recipe:
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"{origin}: {describe(error)}") from None
+
+
+def set_key(values: dict[str, Any], dotted: str, value: Any) -> None:
+    """Sets `a.b.0.c`, making the sections on the way."""
+    *path, last = dotted.split(".")
+    if dotted.startswith("tune.space."):  # Its keys hold dots themselves.
+        path, last = ["tune", "space"], dotted.removeprefix("tune.space.")
+    section: Any = values
+    try:
+        for key in path:
+            if isinstance(section, dict) and section.get(key) is None:
+                section[key] = {}
+            section = section[int(key) if isinstance(section, list) else key]
+        section[int(last) if isinstance(section, list) else last] = value
+    except (IndexError, TypeError, ValueError):
+        raise InputError(f"The recipe has no place '{dotted}'.") from None
+
+
+def pin_backbones(recipe: Recipe) -> None:
+    for settings in (recipe.text, recipe.image, recipe.video):
+        if settings:
+            hub.pin(settings)
+    for script in recipe.text.tuned_scripts if recipe.text else ():
+        try:
+            regex.compile(rf"\p{{Script={script}}}")
+        except regex.error:
+            raise InputError(f"text.tuned_scripts: '{script}' is not the name of a Unicode script.") from None
+
+
+def _parse(text: str, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads words and numbers as YAML 1.2 does: `no` and `off` stay labels, and `1e-4` is a number."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":bool")]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"(?i)(true|false)$"), list("tTfF"))
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"\d+[eE][-+]?\d+$"), list("0123456789"))
+
+
+def _read(name: str) -> dict[str, Any]:
+    bundled = {path.stem: path for path in BUNDLED.glob("*.yaml")}
+    path = Path(name).expanduser()
+    if not path.is_file():
+        if name not in bundled:
+            raise InputError(f"{unknown('recipe', name, bundled)} A recipe may also be a YAML file.")
+        path = bundled[name]
+    with open_text(str(path)) as file:
+        values = _parse(file.read(), name)
+    if not isinstance(values, dict):
+        raise InputError(f"{name} is not a recipe: it should hold keys such as `tasks` and `text`.")
+    values.setdefault("name", _model_name(path.stem))
+    if isinstance(values.get("data"), str):
+        values["data"] = [{"path": values["data"]}]
+    for source in values["data"] if isinstance(values.get("data"), list) else ():
+        if isinstance(source, dict) and isinstance(source.get("path"), str) and not is_uri(source["path"]):
+            source["path"] = absolute(str(path.parent / Path(source["path"]).expanduser()))
+    return values
+
+
+def _model_name(stem: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", stem).strip("_.-") or "model"
+
+
+def _suited_to(data: str) -> dict[str, Any]:
+    """Starts from the starter's text encoder, and adds an encoder for each kind of media in the table."""
+    kinds: set[str] = set()
+    posts = 0
+    for row in read_rows(data):
+        if row.post:
+            posts += 1
+            kinds.update(modality for modality, _ in row.post.media())
+    values: dict[str, Any] = {"name": _model_name(Path(data).name.partition(".")[0]), "train": {"start_from": STARTER}}
+    if not kinds:
+        values["fusion"] = {"kind": "apart"}
+    if not kinds and posts >= _ENOUGH_TO_TUNE:
+        values["text"] = {"tuning": "full"}
+        values["train"] |= {"epochs": 3}
+    return values | {kind: {} for kind in kinds | ({"audio"} if "video" in kinds else set())}
+
+
+def _inherit(recipe: Recipe) -> None:
+    """Fixes which versions a recipe starts from and learns from, and checks that they fit it."""
+    train = recipe.train
+    if train.teacher:
+        train.teacher.model = _fixed(train.teacher.model)
+    if not train.start_from or not recipe.text:
+        train.start_from = None
+        return
+    train.start_from = _fixed(train.start_from)
+    parent, text = locate(train.start_from).recipe.text, recipe.text
+    if parent is None:
+        raise InputError(f"train.start_from: {train.start_from} has no text encoder to start from.")
+    for key in {"backbone", "revision", "layers", "window_tokens"} - text.model_fields_set:
+        setattr(text, key, getattr(parent, key))
+    if text.backbone != parent.backbone:
+        raise InputError(
+            f"train.start_from: {train.start_from} is built on {parent.backbone}, not on {text.backbone}. "
+            "Leave text.backbone out, or set train.start_from=null."
+        )
+
+
+def _fixed(model: str) -> str:
+    if model.startswith("models:"):
+        return "models:/{}/{}".format(*registered_version(model))
+    return model if model == STARTER else str(locate(model).path)

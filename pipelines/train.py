@@ -1,0 +1,90 @@
+"""Trains a recipe, from its tables to a registered model."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hatesift.core.environment import home
+from hatesift.core.errors import InputError
+from hatesift.core.recipe import Recipe
+from hatesift.core.tasks import Tasks
+from hatesift.fusion.folder import MANIFEST, ModelFolder
+from hatesift.fusion.locate import locate
+from hatesift.pipelines.cluster import ray_session
+from hatesift.pipelines.features import prepared_on_ray
+from hatesift.pipelines.progress import say
+from hatesift.pipelines.recipes import Job
+from hatesift.pipelines.tracking import Run, tracked
+from hatesift.pipelines.training.split import TEST, TRAIN, VALIDATION, Corpus, survey
+
+
+@dataclass
+class Trained:
+    folder: ModelFolder
+    uri: str
+    run: Run
+
+
+def train(job: Job, out: Path | None = None) -> Trained:
+    check_destination(out)
+    with corpus_on_ray(job) as (recipe, corpus), tracked(recipe.name, "train") as run:
+        from hatesift.pipelines.training.distributed import fit_on_ray
+
+        log_inputs(run, recipe, corpus)
+        with weights_folder() as weights:
+            fit_on_ray(recipe, corpus, run, weights)
+            return publish(recipe, corpus, weights, run, out)
+
+
+@contextmanager
+def corpus_on_ray(job: Job) -> Iterator[tuple[Recipe, Corpus]]:
+    """The prepared and split data, and the recipe with its tasks settled. Ray runs inside the block."""
+    with prepared_on_ray(job.recipe, job.sets_folder) as prepared:
+        corpus = survey(job.recipe, prepared)
+        recipe = job.recipe.model_copy(update={"tasks": corpus.tasks}, deep=True)
+        tasks = Tasks(corpus.tasks)
+        if recipe.train.teacher and (taught := locate(recipe.train.teacher.model).tasks.keys) != tasks.keys:
+            raise InputError(f"The teacher scores {', '.join(taught)}, and this recipe {', '.join(tasks.keys)}.")
+        if not tasks.can_decide:
+            say(
+                f"Warning: no label of '{tasks.deciding}' is known to be harmless, so every decision will be `review`. "
+                f"Name the harmless ones: tasks.{tasks.deciding}.harmless=[LABEL]"
+            )
+        counts = [corpus.count(side) for side in (TRAIN, VALIDATION, TEST)]
+        say("Posts: {:,} to train, {:,} to validate, {:,} to test.".format(*counts))
+        with ray_session():
+            yield recipe, corpus
+
+
+def log_inputs(run: Run, recipe: Recipe, corpus: Corpus) -> None:
+    run.log_recipe(recipe)
+    sides = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
+    run.log_params(
+        {"data.fingerprint": corpus.fingerprint}
+        | {f"data.{name}_posts": corpus.count(side) for name, side in sides.items()}
+    )
+
+
+@contextmanager
+def weights_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="hatesift-model-") as folder:
+        yield Path(folder)
+
+
+def check_destination(out: Path | None) -> None:
+    """A model may replace a model, but never anything else."""
+    if out and out.exists() and (not out.is_dir() or (any(out.iterdir()) and not (out / MANIFEST).is_file())):
+        raise InputError(f"{out} exists and is not a model folder. Give a new or empty folder.")
+
+
+def publish(recipe: Recipe, corpus: Corpus, weights: Path, run: Run, out: Path | None) -> Trained:
+    from hatesift.pipelines.training.finish import finish
+
+    say("Compiling and calibrating.")
+    folder = finish(recipe, corpus, weights)
+    run.log_metrics(folder.manifest.metrics)
+    uri = run.register(folder)
+    target = out or home() / "models" / folder.label.replace("@", "-")
+    return Trained(folder.copy_to(target), uri, run)

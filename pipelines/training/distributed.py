@@ -1,0 +1,105 @@
+"""Runs the training loop on Ray Train, which also resumes it from the last epoch's checkpoint."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ray.train
+import ray.train.torch
+import torch
+
+from hatesift.core.errors import HatesiftError, InputError
+from hatesift.core.recipe import Recipe
+from hatesift.pipelines.cluster import on_cluster, resources
+from hatesift.pipelines.data.storage import filesystem
+from hatesift.pipelines.features import feature_settings
+from hatesift.pipelines.shards import remove_folder, storage
+from hatesift.pipelines.tracking import Run
+from hatesift.pipelines.training.examples import Examples
+from hatesift.pipelines.training.fit import STATE, WIDTHS, Trainer
+from hatesift.pipelines.training.split import TRAIN, Corpus
+
+_RESTARTS = 3
+_THREADS_ON_CLUSTER = 4
+
+
+def fit_on_ray(recipe: Recipe, corpus: Corpus, run: Run, folder: Path) -> None:
+    """Leaves the best epoch's weights in `folder`. The same recipe and data carry on where they were interrupted."""
+    cpus, gpus = resources()
+    workers = recipe.train.workers
+    if workers > corpus.count(TRAIN):
+        raise InputError(f"train.workers is {workers}, which is more than there are training rows.")
+    if workers > (gpus or cpus) and not on_cluster():
+        raise InputError(
+            f"train.workers is {workers}, and this machine has {gpus or cpus} {'GPUs' if gpus else 'cores'}."
+        )
+    # A head over frozen features is too small to share between threads.
+    tuned = recipe.text is not None and recipe.text.tuning != "frozen"
+    threads = max(1, min(cpus // workers, _THREADS_ON_CLUSTER if on_cluster() else cpus)) if tuned else 1
+    key = hashlib.sha256(f"{recipe.model_dump_json()} {feature_settings(recipe)} {corpus.fingerprint}".encode())
+    name = f"{recipe.name}-{key.hexdigest()[:12]}"
+    system, path = filesystem(storage("checkpoints"))
+    trainer = ray.train.torch.TorchTrainer(
+        _work,
+        train_loop_config={"recipe": recipe, "corpus": corpus, "threads": threads},
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": threads, "GPU": min(gpus, 1)}
+        ),
+        run_config=ray.train.RunConfig(
+            name=name,
+            storage_path=path,
+            storage_filesystem=system,
+            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+            failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
+            callbacks=[_Curves(run)],
+        ),
+    )
+    result = trainer.fit()
+    if error := result.metrics.get("error"):
+        remove_folder(storage("checkpoints", name))
+        raise InputError(error)
+    with result.checkpoint.as_directory() as checkpoint:
+        shutil.copytree(checkpoint, folder, dirs_exist_ok=True)
+    remove_folder(storage("checkpoints", name))
+
+
+class _Curves(ray.train.UserCallback):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Any) -> None:
+        if "epoch" in metrics[0]:
+            self._run.log_epoch(metrics[0])
+
+
+def _work(config: dict[str, Any]) -> None:
+    torch.set_num_threads(config["threads"])
+    try:
+        _fit(config["recipe"], config["corpus"])
+    except HatesiftError as error:
+        # Reported, not raised: Ray would try again, and then bury the message in its own.
+        _report({"error": str(error)}, lambda folder: (folder / "error").touch())
+
+
+def _fit(recipe: Recipe, corpus: Corpus) -> None:
+    trainer = Trainer(recipe, Examples(recipe, corpus), ray.train.torch.get_device())
+    if checkpoint := ray.train.get_checkpoint():
+        with checkpoint.as_directory() as folder:
+            if (Path(folder) / WIDTHS).exists():
+                return
+            if (Path(folder) / STATE).exists():
+                trainer.load_checkpoint(Path(folder))
+    for figures in trainer.epochs():
+        _report(figures, trainer.save_best if trainer.finished else trainer.save_checkpoint)
+
+
+def _report(figures: dict[str, Any], save: Callable[[Path], None]) -> None:
+    if ray.train.get_context().get_world_rank():
+        ray.train.report(figures)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        save(Path(folder))
+        ray.train.report(figures, ray.train.Checkpoint.from_directory(folder))

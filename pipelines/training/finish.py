@@ -1,0 +1,170 @@
+"""Makes a model of trained weights: compiles it, checks the compiled form, calibrates it and fits its policy."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from hatesift.core.environment import cores
+from hatesift.core.errors import HatesiftError
+from hatesift.core.reading import passages_of
+from hatesift.core.recipe import Precision, Recipe
+from hatesift.fusion.calibration import Calibration, fit_calibration
+from hatesift.fusion.folder import CARD, TEXT_WEIGHTS, Manifest, ModelFolder
+from hatesift.fusion.locate import locate
+from hatesift.fusion.model import NeuralModel
+from hatesift.fusion.policy import Policy, fit_policy
+from hatesift.pipelines.card import model_card
+from hatesift.pipelines.evaluation.metrics import all_metrics
+from hatesift.pipelines.progress import say
+from hatesift.pipelines.training.examples import Example, Examples, buffers
+from hatesift.pipelines.training.fit import WIDTHS, score
+from hatesift.pipelines.training.network import Trainable
+from hatesift.pipelines.training.split import TEST, VALIDATION, Corpus
+
+# The compiled form must reach the trained network's decision this often, with scores this close on average.
+_AGREEMENT, _MEAN_GAP = 0.98, 0.01
+# Posts this close to a threshold could fall either way under any rounding.
+_TIE = 0.01
+_CHECKED_POSTS = 1000
+
+
+@dataclass
+class _Scored:
+    logits: np.ndarray
+    counts: list[int]
+    targets: np.ndarray
+    languages: list[str | None]
+    sources: np.ndarray
+
+
+def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
+    """Completes the folder that holds the weights."""
+    widths = json.loads((path / WIDTHS).read_text())
+    (path / WIDTHS).unlink()
+    recipe = _as_served(recipe, widths, corpus.on_gpu)
+    frozen = recipe.text is None or recipe.text.tuning == "frozen"
+    if (
+        frozen
+        and recipe.text
+        and recipe.train.start_from
+        and (inherited := locate(recipe.train.start_from).text_weights)
+    ):
+        shutil.copy(inherited, path / TEXT_WEIGHTS)
+    unfitted: dict[str, Any] = {
+        "calibration": Calibration(scale=[], shift=[]),
+        "policy": Policy(thresholds={}, harmless_scores={}),
+    }
+    folder = ModelFolder(path, Manifest(recipe=recipe, widths=widths, data_fingerprint=corpus.fingerprint, **unfitted))
+    manifest, examples = folder.manifest, Examples(recipe, corpus)
+
+    forms = get_args(Precision)
+    for precision in forms[forms.index(recipe.text.precision) :] if recipe.text and not frozen else [None]:
+        if recipe.text and precision:
+            recipe.text.precision = precision
+        model = NeuralModel(folder, cores(), on_gpu=False)
+        validation = _score(model, examples, VALIDATION)
+        manifest.calibration = fit_calibration(folder.tasks, validation.logits, validation.targets)
+        _fit_policy(folder, validation)
+        export = _compare(model, examples, corpus.count(VALIDATION))
+        if export["agreement"] >= _AGREEMENT and export["mean_gap"] <= _MEAN_GAP:
+            break
+        say(
+            f"The {precision or 'compiled'} form reaches only {export['agreement']:.1%} of the trained model's decisions."
+        )
+    else:
+        raise HatesiftError("No compiled form of this model matches the trained one.")
+
+    manifest.metrics = {"export": export, "validation": _metrics(folder, validation)}
+    if corpus.count(TEST):
+        manifest.metrics["test"] = _metrics(folder, _score(model, examples, TEST))
+    if len(recipe.data) > 1:
+        manifest.metrics["validation_by_source"] = {
+            f"{index}-{source.set or Path(str(source.path)).stem}": _metrics(
+                folder, validation, validation.sources == index
+            )
+            for index, source in enumerate(recipe.data)
+        }
+    folder.save_manifest()
+    (path / CARD).write_text(model_card(folder), encoding="utf-8")
+    return folder
+
+
+def _as_served(recipe: Recipe, widths: dict[str, int], on_gpu: bool) -> Recipe:
+    """The recipe without the encoders that the data never fed, so that no verdict claims to have used them."""
+    recipe = recipe.model_copy(deep=True)
+    for stream, section in {"words": "text", "pixels": "image", "tone": "audio", "frames": "video"}.items():
+        settings = getattr(recipe, section)
+        if stream not in widths:
+            setattr(recipe, section, None)
+        elif on_gpu and hasattr(settings, "precision") and getattr(settings, "tuning", "frozen") == "frozen":
+            # The head learned a GPU's unrounded features, and has never seen int8 ones.
+            settings.precision = "fp32"
+    return recipe
+
+
+def _forget_windows(model: NeuralModel, examples: list[Example]) -> None:
+    """The compiled and the trained text encoder each keep their own working in a passage."""
+    if model.folder.recipe.text and model.folder.recipe.text.tuning != "frozen":
+        for passage in passages_of(example.reading for example in examples):
+            passage.windows = []
+
+
+def _score(model: NeuralModel, examples: Examples, side: int) -> _Scored:
+    values, counts, judged = [np.zeros((0, len(model.folder.tasks.keys)), np.float32)], [], []
+    for held in buffers(examples.stream(side)):
+        _forget_windows(model, held)
+        logits = model.logits([example.reading for example in held])
+        values.append(logits.values)
+        counts += logits.counts
+        judged += [
+            (each.target, each.language, each.source)
+            for each, windows in zip(held, logits.windows, strict=True)
+            if windows
+        ]
+    targets = np.array([target for target, _, _ in judged]).reshape(-1, values[0].shape[1])
+    return _Scored(
+        np.concatenate(values), counts, targets, [row[1] for row in judged], np.array([row[2] for row in judged])
+    )
+
+
+def _fit_policy(folder: ModelFolder, scored: _Scored) -> None:
+    tasks = folder.tasks
+    harm = tasks.harm(folder.manifest.calibration.probabilities(tasks, scored.logits, scored.counts))
+    folder.manifest.policy = fit_policy(harm, tasks.harm(scored.targets), scored.languages, folder.recipe.policy)
+
+
+def _compare(model: NeuralModel, examples: Examples, posts: int) -> dict[str, float]:
+    """How the compiled form's verdicts differ from those of the trained network in float32."""
+    folder = model.folder
+    sample = list(islice(examples.stream(VALIDATION), 0, None, 1 + posts // _CHECKED_POSTS))
+    _forget_windows(model, sample)
+    compiled = model.logits([example.reading for example in sample])
+    _forget_windows(model, sample)
+    judged, trained = score(Trainable.load(folder), sample)
+    if not judged:
+        return {"agreement": 1.0, "mean_gap": 0.0, "posts": 0}
+    ours, theirs = (
+        folder.manifest.calibration.probabilities(folder.tasks, logits, compiled.counts)
+        for logits in (compiled.values, trained)
+    )
+    decide = folder.manifest.policy.decide
+    agreeing = [
+        abs(one - other) <= _TIE or decide(one, example.language) == decide(other, example.language)
+        for example, one, other in zip(judged, folder.tasks.harm(ours), folder.tasks.harm(theirs), strict=True)
+    ]
+    return {
+        "agreement": float(np.mean(agreeing)),
+        "mean_gap": float(np.abs(ours - theirs).mean()),
+        "posts": len(judged),
+    }
+
+
+def _metrics(folder: ModelFolder, scored: _Scored, rows: np.ndarray | slice = slice(None)) -> dict[str, Any]:
+    chances = folder.manifest.calibration.probabilities(folder.tasks, scored.logits, scored.counts)
+    found = all_metrics(folder.tasks, chances[rows], scored.targets[rows])
+    return {name: figures for name, figures in found.items() if figures["posts"]}
