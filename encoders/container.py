@@ -30,6 +30,7 @@ class Track:
     index: int
     packets: int = 0
     end_s: float = 0.0
+    trimmed: bool = False  # An edit hides some of its frames.
 
 
 @dataclass(slots=True)
@@ -93,10 +94,12 @@ def survey(loaded: Loaded, limits: Limits) -> Generator[None, None, Contents]:
                 if (track := tracks.get(packet.stream.index)) is None:
                     track = tracks[packet.stream.index] = _add_track(contents, packet.stream, limits)
                 track.packets += 1
+                track.trimmed |= packet.is_discard
                 if packet.pts is not None:
                     end_s = float((packet.pts + (packet.duration or 0)) * packet.time_base) - contents.start_s
                     track.end_s = max(track.end_s, end_s)
-                contents.damaged |= packet.is_corrupt
+                # In a WAV of unstated size, the last packet is always short.
+                contents.damaged |= packet.is_corrupt and contents.format != "wav"
                 if packet.stream.type in ("audio", "video"):
                     check_length(track.end_s, track.packets if packet.stream.type == "video" else 0, limits)
                 if track.packets % 1000 == 0:
@@ -127,10 +130,20 @@ def _ends_early(loaded: Loaded, container: InputContainer, contents: Contents, e
     if head.startswith(b"RIFF"):
         # A recorder that could not go back to fill in the size leaves a huge one.
         return size + 8 < int.from_bytes(head[4:8], "little") < 0x7FFF0000
+    if contents.format == "ogg":
+        return _ogg_page_is_cut(loaded, size)
     stated = contents.format in _STATE_LENGTH or (contents.format == "mp3" and (b"Xing" in head or b"Info" in head))
     # Some formats count their length from zero, and some from the first packet.
     stated_s = (container.duration or 0) / av.time_base - max(contents.start_s, 0)
     return stated and end_s < stated_s - min(1.0, max(0.25, stated_s / 10))
+
+
+def _ogg_page_is_cut(loaded: Loaded, size: int) -> bool:
+    """Ogg states no length, but each page states its own."""
+    with opened(loaded) as file:
+        file.seek(max(0, size - 2**16))
+        page = file.read().rpartition(b"OggS\0")[2]
+    return len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
 
 
 def decoded(container: InputContainer, track: Track) -> Iterator[Any]:

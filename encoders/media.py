@@ -4,6 +4,7 @@ A child process decodes, and streams pieces to this one, where the models are. M
 are loaded when a file first needs them.
 """
 
+import logging
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -50,6 +51,12 @@ class MediaReader:
                 self._gather(pieces, wanted, part)
         except InputError as error:
             return failed(modality, str(error))
+        except HatesiftError:
+            raise
+        except Exception as error:
+            # One odd file that trips a model must not end a job of a million.
+            logging.getLogger(__name__).exception("A model failed on one %s item.", modality)
+            return failed(modality, f"A model failed on this file ({type(error).__name__}).")
         if not part.channels and part.status == "partial":
             return failed(modality, "The file is damaged, and nothing in it could be decoded.")
         if not part.channels and wanted and modality != "video":
@@ -121,7 +128,7 @@ class MediaReader:
         if key not in self._models:
             try:
                 self._models[key] = self._load(channel, settings)
-            except (HatesiftError, OSError, ValueError, RuntimeError) as error:
+            except Exception as error:
                 # Not an InputError, which would be put down to the item.
                 raise HatesiftError(f"The model for {channel} could not be loaded. {error}") from error
         return self._models[key]

@@ -81,12 +81,13 @@ class Damage:
 Piece = Picture | Unchanged | Sound | TrackEnd | Damage | None
 
 
+def too_many_pixels(limits: Limits) -> InputError:
+    return InputError(f"The picture is over the limit of {limits.max_pixels:,} pixels (limits.max_pixels).")
+
+
 def check_pixels(width: int, height: int, limits: Limits) -> None:
     if width * height > limits.max_pixels:
-        raise InputError(
-            f"The picture has {width:,} x {height:,} pixels, over the limit of {limits.max_pixels:,} "
-            "(limits.max_pixels)."
-        )
+        raise too_many_pixels(limits)
 
 
 def check_length(time_s: float, frames: int, limits: Limits) -> None:

@@ -1,6 +1,9 @@
 """Builds the pictures, sound and video that break readers. Each carries the marker, written or spoken."""
 
+import ctypes
 import io
+import os
+import signal
 import struct
 import tempfile
 import zlib
@@ -249,3 +252,14 @@ VIDEOS = {
     "av1 turned 90": lambda f: video(on_its_side(f, 90), codec="libsvtav1", rotation=90),
     "variable frame rate": lambda f: video([each for each in f if each[0] <= 1 or each[0] >= 2]),
 }
+
+
+def hanging_decoder(*_):
+    """Stands in for `hatesift.encoders.media._decode`. Like stuck native code, it holds the interpreter's lock."""
+    yield None
+    ctypes.PyDLL(None).sleep(600)
+
+
+def crashing_decoder(*_):
+    yield None
+    os.kill(os.getpid(), signal.SIGKILL)

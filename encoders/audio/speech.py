@@ -13,7 +13,8 @@ from hatesift.encoders.audio.transcriber import Phrase, Transcriber
 from hatesift.encoders.pieces import SAMPLE_RATE, Sound
 
 _BUFFER = 60 * SAMPLE_RATE
-_LONGEST_S = 24
+# Given longer stretches, Whisper now and then leaves out a whole sentence.
+_LONGEST_S = 14
 _JOINED_PAUSE = 2 * SAMPLE_RATE
 _VOICE = VadOptions(min_speech_duration_ms=100, max_speech_duration_s=_LONGEST_S, min_silence_duration_ms=500)
 _BLOCK = SAMPLE_RATE // 2

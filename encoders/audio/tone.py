@@ -17,6 +17,7 @@ class ToneReader:
     def __init__(self, settings: AudioSettings) -> None:
         self._mfccs = settings.mfccs
         self._filters = librosa.filters.mel(sr=SAMPLE_RATE, n_fft=_FFT, n_mels=settings.mels)
+        self.features(np.zeros(_FFT, np.float32))  # librosa compiles on first use.
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         """Maps mono samples to [steps, mels + mfccs], in about -1 to 1."""

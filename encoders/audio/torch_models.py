@@ -88,5 +88,5 @@ class TorchWhisper:
 
     def _step(self, encoded: Any, tokens: list[int], cache: Any) -> tuple[torch.Tensor, Any]:
         ids = torch.tensor([tokens], device=self._model.device)
-        output = self._model(encoder_outputs=encoded, decoder_input_ids=ids, past_key_values=cache, use_cache=True)
-        return output.logits[0].float(), output.past_key_values
+        output = self._model(encoder_outputs=encoded, decoder_input_ids=ids, cache=cache, use_cache=True)
+        return output.logits[0].float(), output.cache

@@ -2,7 +2,6 @@
 
 import json
 import math
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +21,7 @@ FULL_WINDOW_S = 30
 # The encoder's cost is its window's length. Under 10 s, or with no silence after the speech, errors rise fast.
 _SHORTEST_WINDOW_S, _TRAILING_S = 10, 3
 _ONE_PHRASE_S = 10
+_WORDLESS_S = 1.5
 _TICK_S = 0.02
 
 
@@ -59,7 +59,13 @@ class Whisper:
         if retry and window_s < FULL_WINDOW_S:
             # The model was trained on full windows, and now and then a short one throws it.
             second, _ = self._attempt(samples, FULL_WINDOW_S)
-            return second if second.clear and second.phrases else transcript
+            transcript = second if second.clear and second.phrases else transcript
+        end_s = transcript.phrases[-1].end_s if transcript.phrases else 0
+        if 1 <= end_s < len(samples) / SAMPLE_RATE - _WORDLESS_S:
+            # It stopped before the speech did.
+            rest = self.transcribe(samples[round(end_s * SAMPLE_RATE) :])
+            transcript.phrases += [Phrase(each.text, each.start_s + end_s, each.end_s + end_s) for each in rest.phrases]
+            transcript.clear &= rest.clear
         return transcript
 
     def _attempt(self, samples: np.ndarray, window_s: int) -> tuple[Transcript, bool]:
@@ -74,13 +80,13 @@ class Whisper:
         max_tokens = min(220, 24 + int(length_s * (8 if language == "<|en|>" else 20)))
         result = self._network.decode(encoded, [self._tokenizer.token_to_id(token) for token in prompt], max_tokens)
         phrases = list(self._phrases(result.tokens, length_s))
-        text = " ".join(phrase.text for phrase in phrases).encode()
-        looping = len(result.tokens) >= max_tokens - len(prompt) or len(text) > 2.4 * len(zlib.compress(text))
+        looping = len(result.tokens) >= max_tokens - len(prompt)
         # Given a language that it lacks, Whisper picks some other one, often firmly, and writes it badly.
         floor = -1.1 if language == "<|en|>" and certainty > 0.8 else -0.7 if certainty > 0.5 else -0.35
         clear = bool(phrases) and result.log_odds > floor and not looping
         if not clear and result.no_speech > 0.6:
-            return Transcript([]), False
+            # A cough or a bang, if it is short. If not, the voice detector is more to be believed.
+            return Transcript([], clear=length_s < _WORDLESS_S), False
         return Transcript(phrases, clear), not clear and language == "<|en|>"
 
     def _phrases(self, tokens: list[int], length_s: float) -> Iterator[Phrase]:

@@ -15,7 +15,7 @@ from hatesift.core.reading import Box
 # Lines are sought at a size between these, measured as the side of a square of the same area. Small memes read best
 # when enlarged a little; enlarging them to RapidOCR's 736 is five times the work and finds fewer words.
 _SMALLEST, _LARGEST = 320, 640
-_SMALL_LINE_PX = 13
+_SMALL_LINE_PX = 18
 _TILE, _MARGIN = 1024, 64
 _HEIGHT, _MAX_WIDTH = 48, 9600
 _SURE = 0.8
@@ -64,7 +64,7 @@ class Ocr:
         options.log_severity_level = 3
         # Shapes seldom repeat, and a spinning pool would take the cores from whichever model runs next.
         options.enable_mem_pattern = False
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._detector, self._recogniser = (
             onnxruntime.InferenceSession(
                 str(files("rapidocr") / "models" / f"PP-OCRv6_{name}_small.onnx"), options, ["CPUExecutionProvider"]
@@ -75,17 +75,19 @@ class Ocr:
         self._alphabet = ["", *alphabet, " "]
         self._outline = DBPostProcess(box_thresh=0.5, max_candidates=20_000, unclip_ratio=1.6, use_dilation=True)
 
-    def find(self, rgb: np.ndarray, largest: int = _LARGEST) -> list[Region]:
+    def find(self, rgb: np.ndarray, brief: bool = False) -> list[Region]:
+        """`brief` suits the frames of a video, which are many and whose writing is large."""
+        largest, least = (_SMALLEST, 0.3) if brief else (_LARGEST, 0.4)
         side = (rgb.shape[0] * rgb.shape[1]) ** 0.5
-        scale = min(3, _SMALLEST / side) if side < _SMALLEST else min(1, max(0.4, largest / side))
+        scale = min(3, _SMALLEST / side) if side < _SMALLEST else min(1, max(least, largest / side))
         regions, heat = self._find_at(rgb, scale)
-        if scale >= 1:
+        if scale >= 0.8:
             return regions
-        # Small print shows at this scale only as a faint or broken trace. Each trace gets a look at full size.
+        # Small print shows at this scale only as a faint or broken trace. Each trace gets a closer look.
         clear = [region for region in regions if region.sides[0] * scale >= _SMALL_LINE_PX]
         found = list(clear)
         for left, top, right, bottom in _traces(heat, clear, rgb.shape[:2]):
-            for region in self._find_at(rgb[top:bottom, left:right], 1)[0]:
+            for region in self._find_at(rgb[top:bottom, left:right], min(1, 2.5 * scale))[0]:
                 region.corners += (left, top)
                 if not any(other.holds(region) for other in found):
                     found.append(region)

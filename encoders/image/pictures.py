@@ -9,25 +9,29 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from hatesift.core.limits import Limits
-from hatesift.encoders.pieces import Damage, Picture, Piece, check_pixels
+from hatesift.encoders.pieces import Damage, Picture, Piece, check_pixels, too_many_pixels
 
 # Pillow knows more, but some of the rest run other programs or are told from noise only by guessing.
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "ICO", "JPEG2000", "PPM", "QOI")
 # The short side is capped, not the long one, so that a tall screenshot stays legible.
 _SHORT_SIDE = 1600
+_LONG_SIDE = 32_000  # OpenCV's limit.
 _AREA = 48_000_000
 _BACKGROUNDS = (255, 0, 128)
 
 register_heif_opener(thumbnails=False)
-Image.MAX_IMAGE_PIXELS = None  # `check_pixels` applies the recipe's limit instead.
 
 
 def open_picture(file: BinaryIO, limits: Limits) -> Image.Image | None:
     """Reads the header only. None when the file is not a picture."""
+    # Pillow's own check also covers a picture inside another, as in an icon.
+    Image.MAX_IMAGE_PIXELS = limits.max_pixels
     try:
         image = Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
         return None
+    except Image.DecompressionBombError:
+        raise too_many_pixels(limits) from None
     check_pixels(*image.size, limits)
     return image
 
@@ -40,14 +44,17 @@ def is_animation(image: Image.Image) -> bool:
 def still(file: BinaryIO, limits: Limits) -> Iterator[Piece]:
     """The picture, or as much of it as a damaged file holds."""
     try:
-        yield _first_picture(file, limits)
+        picture = _first_picture(file, limits)
     except (OSError, SyntaxError):
         ImageFile.LOAD_TRUNCATED_IMAGES = True
         try:
-            yield _first_picture(file, limits)
+            picture = _first_picture(file, limits)
         finally:
             ImageFile.LOAD_TRUNCATED_IMAGES = False
         yield Damage("The picture is cut off or damaged: only what remains was read.")
+    yield picture
+    if max(picture.displayed) > 2 * _LONG_SIDE:
+        yield Damage(f"The picture is over {2 * _LONG_SIDE:,} pixels long: small writing may be missed.")
 
 
 def _first_picture(file: BinaryIO, limits: Limits) -> Picture:
@@ -58,7 +65,7 @@ def _first_picture(file: BinaryIO, limits: Limits) -> Picture:
 
 
 def working_size(width: int, height: int, short_side: int = _SHORT_SIDE) -> tuple[int, int]:
-    scale = min(1, short_side / min(width, height), (_AREA / (width * height)) ** 0.5)
+    scale = min(1, short_side / min(width, height), _LONG_SIDE / max(width, height), (_AREA / (width * height)) ** 0.5)
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 

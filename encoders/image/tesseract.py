@@ -73,4 +73,4 @@ def _page(crop: np.ndarray) -> Image.Image:
 def _if_sure(words: list[tuple[str, float]]) -> str:
     letters = sum(len(word) for word, _ in words)
     confidence = sum(len(word) * confidence for word, confidence in words) / max(letters, 1)
-    return " ".join(word for word, _ in words) if confidence >= _MIN_CONFIDENCE and letters > 1 else ""
+    return " ".join(word for word, _ in words) if confidence >= _MIN_CONFIDENCE and letters > 2 else ""

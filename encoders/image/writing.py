@@ -11,7 +11,8 @@ from hatesift.encoders.image.ocr import Guess, Ocr, Region
 from hatesift.encoders.image.tesseract import Tesseract
 from hatesift.encoders.pieces import Picture
 
-_MIN_SCORE = 0.5
+# A squat region is more often a pattern than a word, so it must be read more surely.
+_MIN_SCORE, _MIN_SQUAT_SCORE = 0.5, 0.8
 # Legible Latin has over two sure characters for each line height of length, and Chinese over one.
 _SPARSE = 0.5
 _LONG_GAP = 4.0
@@ -45,29 +46,34 @@ class WritingReader:
         crop = region.crop(rgb)
         guess = self.ocr.recognise(crop)
         thickness, length = region.sides
-        if guess.score < 0.8 and thickness >= _LEGIBLE_PX and length > 2 * thickness:
+        squat = length < 2.5 * thickness
+        if squat and thickness > 0.45 * min(rgb.shape[:2]) and guess.score < 0.9:
+            # Given a photograph with no writing, the detector often offers the whole of it.
+            return Written(region, "")
+        if guess.score < 0.8 and thickness >= _LEGIBLE_PX and not squat:
             # Trying doubtful lines upside down is cheaper than a classifier on every line.
             turned = self.ocr.recognise(np.ascontiguousarray(crop[::-1, ::-1]))
             if turned.score > 0.9 and turned.sure_per_length > 2 * _SPARSE:
                 guess = turned
         unread = _looks_unread(region, guess)
-        noise = guess.score < _MIN_SCORE or (unread and guess.sure_per_length < _SPARSE)
+        noise = guess.score < (_MIN_SQUAT_SCORE if squat else _MIN_SCORE) or (
+            unread and guess.sure_per_length < _SPARSE
+        )
         return Written(region, "" if noise else guess.text, unread)
 
     def note(self, lines: Sequence[Written], rgb: np.ndarray) -> str | None:
         """Why the reading is partial, if it is. A watermark or a blurred logo does not make it so."""
-        legible_px = max(_LEGIBLE_PX, 0.03 * min(rgb.shape[:2]))
-        read = sum(_area(line.region) for line in lines if line.text and not line.unread)
+        read = [line.region for line in lines if line.text and not line.unread]
+        usual_px = float(np.median([region.sides[0] for region in read])) if read else 0
+        prominent_px = max(_LEGIBLE_PX, min(0.05 * min(rgb.shape[:2]), 0.7 * usual_px))
         unread = [line.region for line in lines if line.unread]
-        # A squat region is more often a pattern than a word, so it counts only where nothing was read.
+        # A short one counts only where nothing else was read.
         unread = [region for region in unread if region.sides[1] >= 3 * region.sides[0] or not read]
-        prominent = any(region.sides[0] >= legible_px for region in unread)
-        most = sum(_area(region) for region in unread if region.score >= 0.7) > read
+        prominent = any(region.sides[0] >= prominent_px for region in unread)
+        most = sum(_area(region) for region in unread if region.score >= 0.7) > sum(map(_area, read))
         if not (prominent or most):
             return None
-        return (
-            f"Some writing could not be read: it may be in a script that the reader lacks. {self._tesseract.advice()}"
-        )
+        return f"Some writing could not be read: the reader may lack its script. {self._tesseract.advice()}"
 
 
 def _area(region: Region) -> float:
@@ -76,7 +82,7 @@ def _area(region: Region) -> float:
 
 def _looks_unread(region: Region, guess: Guess) -> bool:
     thickness, length = region.sides
-    is_writing = region.score >= (0.6 if length >= 3 * thickness else 0.75) and length >= 1.5 * thickness
+    is_writing = region.score >= (0.6 if length >= 3 * thickness else 0.75)
     return is_writing and (guess.sure_per_length < _SPARSE or guess.longest_gap > _LONG_GAP)
 
 

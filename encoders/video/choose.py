@@ -75,7 +75,8 @@ class _ForEncoder:
 
     def wants(self, shown: Shown, thumbnail: _Thumbnail, due: bool, cut: bool, sudden: bool) -> bool:
         new_scene = (cut or sudden) if self._animation else cut and shown.start_s - self._chosen_s >= _SHORTEST_SCENE_S
-        if not (due or new_scene):
+        # A frame taken at a cut a moment ago serves for this time too.
+        if not (new_scene or (due and shown.end_s - self._chosen_s > self._every_s / 2)):
             return False
         sharp, mean = thumbnail.compare(self._chosen)
         if sharp < _WORD_PIXELS and mean < 2:

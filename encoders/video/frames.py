@@ -81,7 +81,7 @@ def _worth_a_glance(start_s: float, end_s: float, track: Track) -> bool:
 def _first_frame_for_decord(loaded: Loaded, contents: Contents, track: Track) -> av.VideoFrame | None:
     """None for a file that decord would refuse, fill in with repeated frames, or read only in part."""
     whole = contents.format == "mov" and not contents.damaged and len(contents.video) == 1 and not contents.cover_art
-    if not (whole and importlib.util.find_spec("decord")):
+    if track.trimmed or not (whole and importlib.util.find_spec("decord")):
         return None
     with open_container(loaded) as container:
         stream = container.streams[track.index]
@@ -103,7 +103,8 @@ def _sampled(loaded: Loaded, track: Track, first: av.VideoFrame, origin_s: float
     position = 0
     for index, (start_s, end_s) in enumerate(zip(starts, [*starts[1:], max(track.end_s, starts[-1])], strict=True)):
         if _worth_a_glance(start_s, end_s, track) or index == len(starts) - 1:
-            reader.skip_frames(index - position) if index > position else None
+            if index > position:
+                reader.skip_frames(index - position)
             position = index + 1
             yield Shown(Picture(reader.next().asnumpy(), displayed), float(start_s), float(end_s))
 

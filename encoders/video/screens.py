@@ -8,8 +8,6 @@ from hatesift.encoders.image.ocr import Region
 from hatesift.encoders.image.writing import WritingReader, Written, passage
 from hatesift.encoders.pieces import Picture
 
-# Writing in video is large and there are many frames, so lines are sought at a smaller size than in a still.
-_SEARCH_SIDE = 400
 _LINGERS_S = 0.9
 _FEW_LOOKS = 8
 
@@ -28,9 +26,7 @@ class Screens:
 
     def add(self, picture: Picture) -> None:
         rgb, time_s = picture.rgb, picture.time_s
-        lines = self._read(
-            rgb, self._reader.ocr.find(rgb) if time_s is None else self._reader.ocr.find(rgb, _SEARCH_SIDE)
-        )
+        lines = self._read(rgb, self._reader.ocr.find(rgb, brief=time_s is not None))
         self._looks += 1
         self._advance(time_s or 0)
         note = self._reader.note(lines, rgb)
