@@ -74,7 +74,7 @@ def opened(loaded: Loaded) -> BinaryIO:
 
 def content_hash(loaded: Loaded) -> str:
     with opened(loaded) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _check_size(size: int, limits: Limits) -> None:

@@ -1,7 +1,6 @@
 """A child process for decoders, so that a hang or a crash in native code costs one item and nothing more."""
 
 import contextlib
-import fcntl
 import os
 import signal
 import socket
@@ -110,7 +109,7 @@ class _Child:
 
 
 def _stop(owner: int, process: "subprocess.Popen[bytes]", *ends: Any) -> None:
-    for end in (*ends, process.stdin):
+    for end in filter(None, (*ends, process.stdin)):
         end.close()
     if owner == os.getpid():
         process.kill()
@@ -118,6 +117,8 @@ def _stop(owner: int, process: "subprocess.Popen[bytes]", *ends: Any) -> None:
 
 
 def _serve(connection: Connection, preload: list[str]) -> None:
+    import fcntl  # Not at the top: judging text needs no POSIX system.
+
     # Nothing is ever written to stdin, so its only event is the parent's end. The kernel then sends SIGIO, which
     # ends this process even while it is stuck in native code.
     signal.signal(signal.SIGIO, signal.SIG_DFL)

@@ -29,7 +29,7 @@ class _Run:
             self.end_s += frame.samples / frame.sample_rate
             frame.pts = None
         for block in self._resampler.resample(frame):
-            samples = np.nan_to_num(block.to_ndarray().reshape(-1, self._channels).T)
+            samples: np.ndarray = np.nan_to_num(block.to_ndarray().reshape(-1, self._channels).T)
             # Files of floats are sometimes scaled as if they held integers.
             peak = float(np.abs(samples).max(initial=0))
             yield Sound(np.ascontiguousarray(samples / peak if peak > 4 else samples), self._sent_s)

@@ -49,9 +49,10 @@ class Whisper:
         self._network = network
         self._features = FeatureExtractor(feature_size=config["num_mel_bins"])
         self._multilingual = config["vocab_size"] >= 51865
-        self._tokenizer = load_tokenizer(folder)
-        self._end = self._tokenizer.token_to_id("<|endoftext|>")
-        self._first_time = self._tokenizer.token_to_id("<|notimestamps|>") + 1
+        self._tokenizer = _load_tokenizer(folder)
+        self._ids = {token.content: index for index, token in self._tokenizer.get_added_tokens_decoder().items()}
+        self._end = self._ids["<|endoftext|>"]
+        self._first_time = self._ids["<|notimestamps|>"] + 1
 
     def transcribe(self, samples: np.ndarray) -> Transcript:
         window_s = max(self._network.shortest_window_s, math.ceil(len(samples) / SAMPLE_RATE) + _TRAILING_S)
@@ -78,7 +79,7 @@ class Whisper:
         if length_s <= _ONE_PHRASE_S:
             prompt.append("<|notimestamps|>")
         max_tokens = min(220, 24 + int(length_s * (8 if language == "<|en|>" else 20)))
-        result = self._network.decode(encoded, [self._tokenizer.token_to_id(token) for token in prompt], max_tokens)
+        result = self._network.decode(encoded, [self._ids[token] for token in prompt], max_tokens)
         phrases = list(self._phrases(result.tokens, length_s))
         looping = len(result.tokens) >= max_tokens - len(prompt)
         # Given a language that it lacks, Whisper picks some other one, often firmly, and writes it badly.
@@ -102,7 +103,7 @@ class Whisper:
                 words, start_s = [], time_s
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
+def _load_tokenizer(folder: Path) -> Tokenizer:
     if (folder / "tokenizer.json").is_file():
         return Tokenizer.from_file(str(folder / "tokenizer.json"))
     # Many fine-tuned models come with only a vocabulary and merges.

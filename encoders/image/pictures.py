@@ -76,7 +76,7 @@ def as_seen(image: Image.Image) -> Picture:
     image.load()
     if image.format not in ("JPEG", "MPO"):
         displayed = image.size  # Loading has turned a TIFF upright.
-    turn = image.getexif().get(ExifTags.Base.Orientation)
+    turn = image.getexif().get(ExifTags.Base.Orientation, 1)
     size = working_size(*displayed)
     image = _eight_bit(image)
     if image.size != size:

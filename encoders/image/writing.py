@@ -82,7 +82,7 @@ def _area(region: Region) -> float:
 
 def _looks_unread(region: Region, guess: Guess) -> bool:
     thickness, length = region.sides
-    is_writing = region.score >= (0.6 if length >= 3 * thickness else 0.75)
+    is_writing = region.score >= (0.6 if length >= 3 * thickness else 0.75) and length >= 1.2 * thickness
     return is_writing and (guess.sure_per_length < _SPARSE or guess.longest_gap > _LONG_GAP)
 
 

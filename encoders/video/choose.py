@@ -35,7 +35,8 @@ class _Thumbnail:
         if other is None or other.pixels.shape != self.pixels.shape:
             return math.inf, math.inf
         difference = _strongest(cv2.absdiff(self.pixels, other.pixels))
-        return np.count_nonzero((difference > _DIFFERENT) & (self.edges | other.edges)), cv2.mean(difference)[0]
+        sharp = (difference > _DIFFERENT) & (self.edges | other.edges)
+        return int(np.count_nonzero(sharp)), cv2.mean(difference)[0]
 
 
 def _strongest(rgb: np.ndarray) -> np.ndarray:

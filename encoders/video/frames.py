@@ -1,11 +1,11 @@
 """Decodes the frames of a video or an animation that are worth a glance, upright and with their true times."""
 
 import importlib.util
-import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 
 import av
 import numpy as np
@@ -14,12 +14,13 @@ from PIL import Image
 from hatesift.encoders.container import CUT_OFF, Contents, Track, decoded, open_container
 from hatesift.encoders.image.pictures import as_seen, working_size
 from hatesift.encoders.pieces import Damage, Picture, Request, check_length, check_pixels
-from hatesift.encoders.sources import Loaded
+from hatesift.encoders.sources import Loaded, opened
 
 _GLANCE_S = 0.25
 # A clip of so few frames, which is often a converted GIF, has every one of them looked at.
 _FEW_FRAMES = 150
 _SHORT_SIDE = 1080
+_BATCH_BYTES = 64 * 2**20
 _DECORD_CODECS = {"h264", "hevc", "vp8", "vp9", "mpeg4"}
 
 
@@ -56,26 +57,20 @@ def animation_frames(image: Image.Image, request: Request) -> Iterator[Glance]:
         yield Shown(picture, start_s, time_s)
 
 
-def video_frames(loaded: Loaded, contents: Contents, track: Track, request: Request) -> Iterator[Glance]:
-    """decord samples a whole, ordinary file. PyAV streams any other, and takes over if decord gives up."""
-    done_s = -math.inf
+def video_frames(loaded: Loaded, contents: Contents, track: Track, request: Request) -> Iterable[Glance]:
+    """decord samples a clip in one batch. PyAV streams what would not fit in one, and what decord refuses."""
     if first := _first_frame_for_decord(loaded, contents, track):
         import decord
 
-        try:
-            for shown in _sampled(loaded, track, first, contents.start_s, request):
-                yield shown
-                done_s = shown.start_s
-        except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, AssertionError, StopIteration):
-            pass
-        else:
-            return
-    yield from _streamed(loaded, track, contents.start_s, done_s, request)
+        with suppress(decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, AssertionError):
+            return _sampled(loaded, track, first, contents.start_s, request)
+    return _streamed(loaded, track, contents.start_s, request)
 
 
 def _worth_a_glance(start_s: float, end_s: float, track: Track) -> bool:
     """Whether the frame is on the screen at a tick of the clock. At any frame rate, none that lingers is missed."""
-    return track.packets <= _FEW_FRAMES or math.ceil(start_s / _GLANCE_S) < math.ceil(end_s / _GLANCE_S)
+    first, last = (math.ceil(time_s / _GLANCE_S - 1e-3) for time_s in (start_s, end_s))
+    return track.packets <= _FEW_FRAMES or first < last
 
 
 def _first_frame_for_decord(loaded: Loaded, contents: Contents, track: Track) -> av.VideoFrame | None:
@@ -88,28 +83,29 @@ def _first_frame_for_decord(loaded: Loaded, contents: Contents, track: Track) ->
         if not stream.codec_context or stream.codec_context.name not in _DECORD_CODECS:
             return None
         first = next(decoded(container, track), None)
-        return first if isinstance(first, av.VideoFrame) and stream.frames == track.packets else None
+        if not isinstance(first, av.VideoFrame) or stream.frames != track.packets:
+            return None
+    # Between two batches decord goes on decoding into memory, without bound, so there can be only one.
+    glances = track.packets if track.packets <= _FEW_FRAMES else track.end_s / _GLANCE_S
+    return first if glances * first.width * first.height * 3 <= _BATCH_BYTES else None
 
 
-def _sampled(loaded: Loaded, track: Track, first: av.VideoFrame, origin_s: float, request: Request) -> Iterator[Shown]:
+def _sampled(loaded: Loaded, track: Track, first: av.VideoFrame, origin_s: float, request: Request) -> list[Shown]:
     import decord
 
     displayed = _displayed(first)
     width, height = working_size(*displayed, _SHORT_SIDE)
-    source = io.BytesIO(loaded) if isinstance(loaded, bytes) else str(loaded.path)
-    reader = decord.VideoReader(source, width=width, height=height, num_threads=request.threads, fault_tol=1e-9)
+    with opened(loaded) as file:
+        reader = decord.VideoReader(file, width=width, height=height, num_threads=request.threads, fault_tol=1e-9)
     starts = reader.get_frame_timestamp(np.arange(len(reader)))[:, 0].astype(float)
     starts += max(0, (first.time or 0) - origin_s) - starts[0]
-    position = 0
-    for index, (start_s, end_s) in enumerate(zip(starts, [*starts[1:], max(track.end_s, starts[-1])], strict=True)):
-        if _worth_a_glance(start_s, end_s, track) or index == len(starts) - 1:
-            if index > position:
-                reader.skip_frames(index - position)
-            position = index + 1
-            yield Shown(Picture(reader.next().asnumpy(), displayed), float(start_s), float(end_s))
+    times = list(pairwise([*starts.tolist(), max(track.end_s, float(starts[-1]))]))
+    wanted = [*(index for index, time_s in enumerate(times[:-1]) if _worth_a_glance(*time_s, track)), len(times) - 1]
+    frames = reader.get_batch(wanted).asnumpy()
+    return [Shown(Picture(rgb, displayed), *times[index]) for index, rgb in zip(wanted, frames, strict=True)]
 
 
-def _streamed(loaded: Loaded, track: Track, origin_s: float, done_s: float, request: Request) -> Iterator[Glance]:
+def _streamed(loaded: Loaded, track: Track, origin_s: float, request: Request) -> Iterator[Glance]:
     with open_container(loaded) as container:
         stream = container.streams.video[[each.index for each in container.streams.video].index(track.index)]
         if stream.codec_context:
@@ -126,8 +122,7 @@ def _streamed(loaded: Loaded, track: Track, origin_s: float, done_s: float, requ
             time_s = index * step_s if frame.time is None else max(0, frame.time - origin_s)
             if last is not None:
                 time_s = time_s if time_s > start_s else start_s + step_s  # Joined files start their clocks again.
-                worth = start_s > done_s and _worth_a_glance(start_s, time_s, track)
-                yield Shown(_upright(last), start_s, time_s) if worth else None
+                yield Shown(_upright(last), start_s, time_s) if _worth_a_glance(start_s, time_s, track) else None
             check_length(time_s, index + 1, request.limits)
             last, start_s = frame, time_s
         if last is not None:

@@ -76,7 +76,7 @@ def _patch(rgb: np.ndarray, box: Box) -> np.ndarray:
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    return one.shape == other.shape and one.size > 0 and np.count_nonzero(cv2.absdiff(one, other) > 48) < 12
+    return one.shape == other.shape and one.size > 0 and int((cv2.absdiff(one, other) > 48).sum()) < 12
 
 
 def _same_place(one: Box, other: Box) -> bool:

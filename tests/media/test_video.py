@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from media_inputs import (
@@ -6,6 +8,7 @@ from media_inputs import (
     animation,
     cut,
     index_first,
+    on_its_side,
     recording,
     restless,
     saved,
@@ -17,7 +20,11 @@ from media_inputs import (
     written,
 )
 
+from hatesift.core.limits import Limits
+from hatesift.encoders.container import Contents, Track
 from hatesift.encoders.image.ocr import Ocr
+from hatesift.encoders.pieces import Request
+from hatesift.encoders.video import frames
 
 
 class MeanColour:
@@ -48,16 +55,30 @@ def test_every_kind_of_video_gives_the_words_with_their_place_and_time(reader, k
     assert part.passages[0].lines[0].box == pytest.approx((114, 60, 367, 108), abs=8)
 
 
+def test_decord_samples_an_ordinary_clip_as_pyav_streams_it():
+    pytest.importorskip("decord")
+    clip = video(on_its_side(restless(seconds=16, size=(160, 64)), 90), rotation=90)
+    contents = Contents("mov", 0, video=[Track(0, packets=160, end_s=16)])
+    request = Request(Limits(), 1, True, None, False, False)
+    sampled = frames.video_frames(clip, contents, contents.video[0], request)
+    streamed = filter(None, frames.video_frames(clip, replace(contents, damaged=True), contents.video[0], request))
+
+    assert isinstance(sampled, list)
+    for one, other in zip(sampled, streamed, strict=True):
+        assert one.start_s == pytest.approx(other.start_s, abs=1e-3)
+        assert np.abs(one.picture.rgb.astype(int) - other.picture.rgb).mean() < 3
+
+
 def test_turned_frames_are_the_right_way_up(reader):
-    frames = [(0, written(at=(160, 40))), (1, written(at=(160, 40)))]
+    shown = [(0, written(at=(160, 40))), (1, written(at=(160, 40)))]
     for kind in ("turned 90", "turned 270", "av1 turned 90"):
-        left, top, _, _ = reader.read("video", VIDEOS[kind](frames)).passages[0].lines[0].box
+        left, top, _, _ = reader.read("video", VIDEOS[kind](shown)).passages[0].lines[0].box
         assert (left, top) == pytest.approx((34, 20), abs=8)
 
 
-@pytest.mark.parametrize(("frames", "seconds"), [(slides, 120), (restless, 20)])
-def test_writing_shown_for_one_second_of_a_long_video_is_found(reader, frames, seconds):
-    part = reader.read("video", video(frames(seconds=seconds, shown=(17.3, 18.3))))
+@pytest.mark.parametrize(("make", "seconds"), [(slides, 120), (restless, 20)])
+def test_writing_shown_for_one_second_of_a_long_video_is_found(reader, make, seconds):
+    part = reader.read("video", video(make(seconds=seconds, shown=(17.3, 18.3))))
     ((text, (start, _)),) = screens(part)
     assert (part.status, text, 17.3 <= start < 18.3) == ("checked", MARKER, True)
 
