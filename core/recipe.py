@@ -40,6 +40,8 @@ class TextSettings(Backbone):
     # The backbone's layers to keep, counted from 0. All by default.
     layers: list[NonNegativeInt] | None = None
     lora_rank: PositiveInt = 16
+    # In place of the backbone's own. At 0, a step on a CPU takes about a fifth less time.
+    dropout: Share | None = None
     # Word embeddings stay frozen, except those of these Unicode scripts, for a backbone that knows them poorly.
     tuned_scripts: list[Annotated[str, Field(pattern=r"^[A-Za-z_]+$")]] = Field(default_factory=list)
     window_tokens: Annotated[int, Field(ge=16)] = 96
@@ -114,6 +116,8 @@ class TrainSettings(Settings):
     patience: PositiveInt = 4
     seed: NonNegativeInt = 0
     workers: PositiveInt = 1
+    # For each worker. By default, workers that tune a text encoder share the machine's cores.
+    threads: PositiveInt | None = None
     validation_share: Share = 0.1
     test_share: Share = 0.1
     start_from: str | None = None

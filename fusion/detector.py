@@ -1,13 +1,14 @@
 """Judges posts in this process."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Self
 
 from hatesift.core.environment import cores
 from hatesift.core.errors import InputError
 from hatesift.core.post import Post, as_post
+from hatesift.core.reading import Reading
 from hatesift.core.verdict import Verdict
 from hatesift.encoders.media import MediaReader
 from hatesift.fusion.decide import Header, decide
@@ -17,8 +18,7 @@ from hatesift.fusion.model import Model, NeuralModel
 from hatesift.fusion.read import read_post
 
 PostLike = Post | Mapping[str, Any] | str
-_CHUNK_POSTS = 2048
-_CHUNK_MEDIA = 32
+_CHUNK_POSTS, _CHUNK_SIGNALS = 4096, 512
 
 
 class Detector:
@@ -34,25 +34,22 @@ class Detector:
 
     def predict(self, posts: Iterable[PostLike] | PostLike, *, explain: bool = False) -> list[Verdict]:
         """One verdict for each post, in order. Media that cannot be read fails its own part and nothing else."""
-        pending = enumerate([posts] if isinstance(posts, Post | Mapping | str) else posts)
-        verdicts: list[Verdict] = []
-        while True:
-            headers, readings, media = [], [], 0
-            for index, value in islice(pending, _CHUNK_POSTS):
-                try:
-                    post = as_post(value)
-                except InputError as error:
-                    raise InputError(f"Item {index}: {error}") from None
-                headers.append(Header(post.id, post.language))
-                readings.append(read_post(post, self.folder.recipe, self._media.read))
-                # The features of recordings are large, so few are held at once.
-                media += len(post.audio) + len(post.video)
-                if media >= _CHUNK_MEDIA:
-                    break
-            if not readings:
-                return verdicts
+        values = [posts] if isinstance(posts, Post | Mapping | str) else posts
+        checked = (_checked(index, value) for index, value in enumerate(values))
+        return list(
+            self.judge(((Header(post.id, post.language), self.read(post)) for post in checked), explain=explain)
+        )
+
+    def read(self, post: Post) -> Reading:
+        return read_post(post, self.folder.recipe, self._media.read)
+
+    def judge(self, read: Iterable[tuple[Header, Reading]], *, explain: bool = False) -> Iterator[Verdict]:
+        """Takes readings a chunk at a time, so that memory does not grow with their number."""
+        pending = iter(read)
+        while chunk := list(_chunk(pending)):
+            headers, readings = zip(*chunk, strict=True)
             logits = self._model.logits(readings, explain=explain)
-            verdicts += decide(self.folder, headers, readings, logits, explain=explain)
+            yield from decide(self.folder, headers, readings, logits, explain=explain)
 
     def close(self) -> None:
         """Ends the process that decodes media. It also ends with this one."""
@@ -63,3 +60,19 @@ class Detector:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _checked(index: int, value: PostLike) -> Post:
+    try:
+        return as_post(value)
+    except InputError as error:
+        raise InputError(f"Item {index}: {error}") from None
+
+
+def _chunk(pending: Iterator[tuple[Header, Reading]]) -> Iterator[tuple[Header, Reading]]:
+    signals = 0
+    for header, reading in islice(pending, _CHUNK_POSTS):
+        yield header, reading
+        signals += sum(len(part.signals) for part in reading)
+        if signals >= _CHUNK_SIGNALS:
+            return

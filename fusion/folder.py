@@ -63,6 +63,9 @@ class ModelFolder:
 
     def copy_to(self, target: Path) -> "ModelFolder":
         """Replaces the model at `target`, and leaves any other files there alone."""
+        if target.resolve() == self.path.resolve():
+            return self
+        check_destination(target)
         target.mkdir(parents=True, exist_ok=True)
         # The manifest goes first and comes last, so that an interrupted copy is never taken for a model.
         for name in (MANIFEST, TEXT_WEIGHTS):
@@ -95,3 +98,11 @@ class ModelFolder:
     @property
     def label(self) -> str:
         return f"{self.recipe.name}@{self.digest[:8]}"
+
+
+def check_destination(target: Path | None) -> None:
+    """A model may replace a model, but never anything else."""
+    if target is None or not target.exists():
+        return
+    if not target.is_dir() or (any(target.iterdir()) and not (target / FUSION_WEIGHTS).is_file()):
+        raise InputError(f"{target} exists and is not a model folder. Give a new or empty folder.")

@@ -3,9 +3,10 @@
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from hatesift.core.environment import home, tracking_uri
-from hatesift.core.errors import InputError, unknown
+from hatesift.core.errors import HatesiftError, InputError, unknown
 from hatesift.encoders.hub import made_once
 from hatesift.fusion.folder import MANIFEST, ModelFolder
 
@@ -24,6 +25,32 @@ def locate(model: str | os.PathLike[str] = STARTER) -> ModelFolder:
         beside = [str(Path(name).parent / found.parent.name) for found in path.parent.glob(f"*/{MANIFEST}")]
         raise InputError(f"{unknown('model', name, [STARTER, *beside])} A registered model is models:/NAME@ALIAS.")
     return ModelFolder.open(path)
+
+
+def fixed_name(model: str) -> str:
+    """A name for the same model that does not depend on an alias or on the working folder."""
+    if model.startswith("models:"):
+        return "models:/{}/{}".format(*registered_version(model))
+    return model if model == STARTER else str(locate(model).path)
+
+
+class Pinned(NamedTuple):
+    """One exact model. Every process that opens it gets the same one, whatever has become of its name since."""
+
+    name: str
+    digest: str
+
+    @classmethod
+    def of(cls, model: str) -> "Pinned":
+        name = fixed_name(model)
+        return cls(name, locate(name).digest)
+
+    def open(self) -> ModelFolder:
+        def copy_into(folder: Path) -> None:
+            if locate(self.name).copy_to(folder).digest != self.digest:
+                raise HatesiftError(f"The model {self.name} was replaced while it was in use.")
+
+        return ModelFolder.open(made_once("model", self.digest, copy_into))
 
 
 def registered_version(uri: str) -> tuple[str, str, str]:

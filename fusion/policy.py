@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel, Field
 
+from hatesift.core.errors import InputError
 from hatesift.core.recipe import PolicySettings
 from hatesift.core.verdict import Decision
+from hatesift.encoders.text.language import primary
 
 ANY_LANGUAGE = "*"
 # Fewer harmless posts than this give a language thresholds that are mostly noise.
@@ -37,6 +39,17 @@ class Policy(BaseModel):
             review, flag = np.interp([budget.review_false_alarms, budget.flag_false_alarms], self.budgets, scores)
             flag = max(flag, _LOWEST_FLAG)
             thresholds[language] = Thresholds(review=min(max(review, _LOWEST_REVIEW), flag), flag=flag)
+        return self.model_copy(update={"thresholds": thresholds})
+
+    def with_thresholds(self, review: float | None, flag: float | None, language: str | None) -> "Policy":
+        """Sets those that are given, for one language or for all."""
+        thresholds = dict(self.thresholds)
+        for name in [primary(language)] if language else list(thresholds):
+            old = thresholds.get(name, thresholds[ANY_LANGUAGE])
+            new_flag = old.flag if flag is None else flag
+            if review is not None and review > new_flag:
+                raise InputError(f"The review threshold ({review:g}) is above the flag threshold ({new_flag:g}).")
+            thresholds[name] = Thresholds(review=min(old.review, new_flag) if review is None else review, flag=new_flag)
         return self.model_copy(update={"thresholds": thresholds})
 
 

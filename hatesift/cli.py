@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hatesift.commands import data, learn
+from hatesift.commands import data, demo, judge, learn, manage, serve
 
 app = typer.Typer(
     help="Hate-speech detection for text, memes, audio and video.",
@@ -15,7 +15,18 @@ app = typer.Typer(
     # Pretty tracebacks print local variables, and so posts.
     pretty_exceptions_enable=False,
 )
-for command in (learn.prepare, learn.train):
+for command in (
+    demo.demo,
+    judge.predict,
+    learn.prepare,
+    learn.train,
+    learn.tune,
+    judge.evaluate,
+    manage.promote,
+    manage.policy,
+    manage.ui,
+    serve.serve,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import Media
-from hatesift.core.reading import SENSES, Channel, Part, failed
+from hatesift.core.reading import CHANNELS_OF, SENSES, SOURCES, Channel, Part, failed
 from hatesift.core.recipe import Recipe
 from hatesift.encoders import runtime
 from hatesift.encoders.media import Loaded, MediaReader, content_hash, load
@@ -67,11 +67,15 @@ def _load(place: str) -> Part:
 
 
 def _only(part: Part, channel: Channel) -> Part:
+    own: set[Channel] = {channel}
+    if channel in SOURCES:
+        # With them go words of a kind that the field did not promise, as when a video is sent as an image.
+        own |= set(SOURCES) - set(CHANNELS_OF[part.modality])
     return replace(
         part,
-        channels=[channel] if channel in part.channels else [],
-        passages=[passage for passage in part.passages if passage.source == channel],
-        signals=[signal for signal in part.signals if signal.sense == channel],
+        channels=[each for each in part.channels if each in own],
+        passages=[passage for passage in part.passages if passage.source in own],
+        signals=[signal for signal in part.signals if signal.sense in own],
     )
 
 

@@ -1,7 +1,7 @@
 """Writes a model's card from its manifest."""
 
 from hatesift.core.post import MEDIA
-from hatesift.fusion.folder import ModelFolder
+from hatesift.fusion.folder import CARD, ModelFolder
 from hatesift.pipelines.data.public_sets import PUBLIC_SETS
 
 
@@ -9,7 +9,7 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
 
 
-def model_card(folder: ModelFolder) -> str:
+def write_card(folder: ModelFolder) -> None:
     recipe, manifest = folder.recipe, folder.manifest
     reads = [[kind, ", ".join(recipe.channels(kind)) or "not read"] for kind in ("text", *MEDIA)]
     backbones = {
@@ -46,7 +46,7 @@ def model_card(folder: ModelFolder) -> str:
         "## Thresholds",
         _table(["Language", "Review from", "Flag from"], thresholds),
     ]
-    return "\n\n".join(filter(None, sections)) + "\n"
+    (folder.path / CARD).write_text("\n\n".join(filter(None, sections)) + "\n", encoding="utf-8")
 
 
 def _data(folder: ModelFolder) -> str:

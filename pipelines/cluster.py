@@ -4,7 +4,9 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,20 +20,20 @@ def on_cluster() -> bool:
     return bool(os.environ.get("RAY_ADDRESS"))
 
 
-def configure_ray() -> None:
+def configure_ray(*, private: bool) -> None:
     """Sets what Ray reads as it is imported, so this must come first."""
     # Ray opens ports that cannot be confined to loopback.
     os.environ["RAY_AUTH_MODE"] = "token"
-    os.environ.setdefault("RAY_DATA_DISABLE_PROGRESS_BARS", "1")
-    if not on_cluster():
+    if private:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray then binds to loopback.
+        os.environ.setdefault("RAY_worker_niceness", "0")
 
 
 @contextmanager
 def ray_session() -> Iterator[None]:
-    """Ray runs inside the block. A private one leaves no process and no file behind, unless it keeps logs of a failure."""
-    configure_ray()
+    """Ray runs inside the block. A private one leaves no process behind, and no file unless HATESIFT_KEEP_RAY_LOGS is set."""
+    configure_ray(private=not on_cluster())
     import ray
 
     if ray.is_initialized():
@@ -39,7 +41,6 @@ def ray_session() -> Iterator[None]:
         return
     if on_cluster():
         with ray.init(logging_level=logging.ERROR):
-            _quiet()
             yield
         return
 
@@ -49,6 +50,7 @@ def ray_session() -> Iterator[None]:
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     for_workers = {"HOME": str(Path.home()), "HATESIFT_HOME": str(home()), "HATESIFT_COMPILED": str(compiled_home())}
     earlier = set(psutil.Process().children())
+    on_terminate = signal.getsignal(signal.SIGTERM)
     os.environ["HOME"] = str(scratch)
     try:
         ray.init(
@@ -62,8 +64,9 @@ def ray_session() -> Iterator[None]:
         )
     finally:
         os.environ["HOME"] = for_workers["HOME"]
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler aborts without cleaning up.
     started = set(psutil.Process().children()) - earlier
-    _quiet()
     try:
         yield
     finally:
@@ -74,11 +77,6 @@ def ray_session() -> Iterator[None]:
         _end(family)
         if not os.environ.get("HATESIFT_KEEP_RAY_LOGS"):
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _quiet() -> None:
-    for name in ("ray", "ray.data", "ray.train", "ray.serve"):
-        logging.getLogger(name).setLevel(logging.ERROR)
 
 
 def _end(processes: list[psutil.Process]) -> None:

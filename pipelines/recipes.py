@@ -5,21 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import regex
 import yaml
 from pydantic import ValidationError
 
 from hatesift.core.errors import InputError, describe, unknown
-from hatesift.core.recipe import DataSource, Recipe
+from hatesift.core.recipe import DataSource, Recipe, Settings
 from hatesift.encoders import hub
-from hatesift.fusion.locate import STARTER, locate, registered_version
+from hatesift.fusion.locate import STARTER, fixed_name, locate
 from hatesift.pipelines.data.public_sets import public_set
 from hatesift.pipelines.data.sources import holds_sets
 from hatesift.pipelines.data.storage import absolute, is_uri, open_text
 from hatesift.pipelines.data.tables import read_rows
 
+Shape = TypeVar("Shape", bound=Settings)
 BUNDLED = Path(str(files("hatesift.recipes")))
 # With fewer labelled posts than this, tuning the text encoder mostly overfits.
 _ENOUGH_TO_TUNE = 2000
@@ -33,16 +34,13 @@ class Job:
     sets_folder: str | None = None
 
 
-def load_job(name: str | None, data: str | None, overrides: Sequence[str] = ()) -> Job:
+def load_job(
+    name: str | None, data: str | None, overrides: Sequence[str] = (), columns: Mapping[str, str] | None = None
+) -> Job:
     if name is None and data is None:
         raise InputError("Give a recipe, or a table with --data.")
-    values = _read(name) if name else _suited_to(str(data))
-    for override in overrides:
-        key, equals, value = override.partition("=")
-        if not equals:
-            raise InputError(f"'{override}' should look like KEY=VALUE, such as train.epochs=3.")
-        set_key(values, key.strip(), _parse(value, override))
-    recipe = validate(values, name or "The recipe")
+    values = _read(name) if name else _suited_to(str(data), columns)
+    recipe = validate(Recipe, overridden(values, overrides), name or "The recipe")
     sets = [source.set for source in recipe.data if source.set]
     for each in sets:
         public_set(each)
@@ -53,14 +51,25 @@ def load_job(name: str | None, data: str | None, overrides: Sequence[str] = ()) 
         recipe.data = [own.model_copy(update={"path": absolute(data)})]
     if not recipe.data:
         raise InputError("The recipe names no data. Give a table with --data.")
+    for source in recipe.data:
+        source.columns = {**source.columns, **(columns or {})}
     _inherit(recipe)
     pin_backbones(recipe)
     return job
 
 
-def validate(values: Mapping[str, Any], origin: str) -> Recipe:
+def overridden(values: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise InputError(f"'{override}' should look like KEY=VALUE.")
+        set_key(values, key.strip(), _parse(value, override))
+    return values
+
+
+def validate(shape: type[Shape], values: Mapping[str, Any], origin: str) -> Shape:
     try:
-        return Recipe.model_validate(values)
+        return shape.model_validate(values)
     except ValidationError as error:
         raise InputError(f"{origin}: {describe(error)}") from None
 
@@ -82,7 +91,7 @@ def set_key(values: dict[str, Any], dotted: str, value: Any) -> None:
 
 
 def pin_backbones(recipe: Recipe) -> None:
-    for settings in (recipe.text, recipe.image, recipe.video):
+    for settings in (recipe.text, recipe.image, recipe.video, recipe.text and recipe.speech):
         if settings:
             hub.pin(settings)
     for script in recipe.text.tuned_scripts if recipe.text else ():
@@ -135,11 +144,11 @@ def _model_name(stem: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", stem).strip("_.-") or "model"
 
 
-def _suited_to(data: str) -> dict[str, Any]:
+def _suited_to(data: str, columns: Mapping[str, str] | None) -> dict[str, Any]:
     """Starts from the starter's text encoder, and adds an encoder for each kind of media in the table."""
     kinds: set[str] = set()
     posts = 0
-    for row in read_rows(data):
+    for row in read_rows(data, columns):
         if row.post:
             posts += 1
             kinds.update(modality for modality, _ in row.post.media())
@@ -156,11 +165,11 @@ def _inherit(recipe: Recipe) -> None:
     """Fixes which versions a recipe starts from and learns from, and checks that they fit it."""
     train = recipe.train
     if train.teacher:
-        train.teacher.model = _fixed(train.teacher.model)
+        train.teacher.model = fixed_name(train.teacher.model)
     if not train.start_from or not recipe.text:
         train.start_from = None
         return
-    train.start_from = _fixed(train.start_from)
+    train.start_from = fixed_name(train.start_from)
     parent, text = locate(train.start_from).recipe.text, recipe.text
     if parent is None:
         raise InputError(f"train.start_from: {train.start_from} has no text encoder to start from.")
@@ -171,9 +180,3 @@ def _inherit(recipe: Recipe) -> None:
             f"train.start_from: {train.start_from} is built on {parent.backbone}, not on {text.backbone}. "
             "Leave text.backbone out, or set train.start_from=null."
         )
-
-
-def _fixed(model: str) -> str:
-    if model.startswith("models:"):
-        return "models:/{}/{}".format(*registered_version(model))
-    return model if model == STARTER else str(locate(model).path)

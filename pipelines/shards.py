@@ -4,6 +4,7 @@ Shards travel through storage, not through the driver, so memory stays flat howe
 """
 
 import json
+import logging
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -117,6 +118,7 @@ def run_on_ray(shards: Sequence[str], build: Callable[[], Stage]) -> Iterator[st
     actors = max(1, min(len(shards), cpus, 4 * gpus or cpus))
     context = ray.data.DataContext.get_current()
     context.execution_options.preserve_order = True
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
     context.enable_progress_bars = context.print_on_execution_start = False
     dataset = ray.data.from_items(list(shards), override_num_blocks=len(shards)).map_batches(
         _Actor,

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -64,7 +63,7 @@ class Run:
     def log_recipe(self, recipe: Recipe) -> None:
         values = recipe.model_dump(mode="json")
         self.log_params(flatten({key: values[key] for key in values.keys() - {"description", "tune", "limits"}}, "."))
-        _client(self.uri).log_text(self.id, yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "recipe.yaml")
+        self.log_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "recipe.yaml")
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int = 0) -> None:
         from mlflow.entities import Metric
@@ -79,11 +78,21 @@ class Run:
     def set_tag(self, key: str, value: str) -> None:
         _client(self.uri).set_tag(self.id, key, value)
 
-    def log_file(self, path: Path) -> None:
-        _client(self.uri).log_artifact(self.id, str(path))
+    def log_text(self, text: str, name: str) -> None:
+        _client(self.uri).log_text(self.id, text, name)
 
-    def end(self, status: str) -> None:
-        _client(self.uri).set_terminated(self.id, status)
+    @contextmanager
+    def running(self) -> Iterator["Run"]:
+        """Leaves the run marked by how the block ended."""
+        store, status = _client(self.uri), "FINISHED"
+        store.update_run(self.id, "RUNNING")
+        try:
+            yield self
+        except BaseException as error:
+            status = "FAILED" if isinstance(error, Exception) else "KILLED"
+            raise
+        finally:
+            store.set_terminated(self.id, status)
 
     def register(self, folder: ModelFolder) -> str:
         """Stores the folder as a new version of the model named like its recipe, and returns that version's address."""
@@ -109,14 +118,3 @@ def open_run(name: str, kind: str, parent: Run | None = None) -> Run:
             experiment_id = store.create_experiment(experiment, None if served else (home() / "artifacts").as_uri())
     tags = {"hatesift.kind": kind} | ({"mlflow.parentRunId": parent.id} if parent else {})
     return Run(tracking_uri(), store.create_run(experiment_id, run_name=name, tags=tags).info.run_id)
-
-
-@contextmanager
-def tracked(name: str, kind: str, parent: Run | None = None) -> Iterator[Run]:
-    run = open_run(name, kind, parent)
-    try:
-        yield run
-    except BaseException as error:
-        run.end("FAILED" if isinstance(error, Exception) else "KILLED")
-        raise
-    run.end("FINISHED")

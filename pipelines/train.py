@@ -10,13 +10,13 @@ from hatesift.core.environment import home
 from hatesift.core.errors import InputError
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
-from hatesift.fusion.folder import MANIFEST, ModelFolder
+from hatesift.fusion.folder import ModelFolder, check_destination
 from hatesift.fusion.locate import locate
 from hatesift.pipelines.cluster import ray_session
 from hatesift.pipelines.features import prepared_on_ray
 from hatesift.pipelines.progress import say
 from hatesift.pipelines.recipes import Job
-from hatesift.pipelines.tracking import Run, tracked
+from hatesift.pipelines.tracking import Run, open_run
 from hatesift.pipelines.training.split import TEST, TRAIN, VALIDATION, Corpus, survey
 
 
@@ -29,13 +29,17 @@ class Trained:
 
 def train(job: Job, out: Path | None = None) -> Trained:
     check_destination(out)
-    with corpus_on_ray(job) as (recipe, corpus), tracked(recipe.name, "train") as run:
-        from hatesift.pipelines.training.distributed import fit_on_ray
+    with corpus_on_ray(job) as (recipe, corpus):
+        return train_on(recipe, corpus, out)
 
+
+def train_on(recipe: Recipe, corpus: Corpus, out: Path | None = None) -> Trained:
+    from hatesift.pipelines.training.distributed import fit_on_ray
+
+    with open_run(recipe.name, "train").running() as run, weights_folder() as weights:
         log_inputs(run, recipe, corpus)
-        with weights_folder() as weights:
-            fit_on_ray(recipe, corpus, run, weights)
-            return publish(recipe, corpus, weights, run, out)
+        fit_on_ray(recipe, corpus, run, weights)
+        return publish(recipe, corpus, weights, run, out)
 
 
 @contextmanager
@@ -73,18 +77,12 @@ def weights_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def check_destination(out: Path | None) -> None:
-    """A model may replace a model, but never anything else."""
-    if out and out.exists() and (not out.is_dir() or (any(out.iterdir()) and not (out / MANIFEST).is_file())):
-        raise InputError(f"{out} exists and is not a model folder. Give a new or empty folder.")
-
-
 def publish(recipe: Recipe, corpus: Corpus, weights: Path, run: Run, out: Path | None) -> Trained:
     from hatesift.pipelines.training.finish import finish
 
     say("Compiling and calibrating.")
     folder = finish(recipe, corpus, weights)
-    run.log_metrics(folder.manifest.metrics)
+    run.log_metrics({key: each for key, each in folder.manifest.metrics.items() if key != "false_alarms_by_group"})
     uri = run.register(folder)
     target = out or home() / "models" / folder.label.replace("@", "-")
     return Trained(folder.copy_to(target), uri, run)

@@ -62,6 +62,8 @@ class TextNetwork(nn.Module):
         for module in self.backbone.modules():
             if isinstance(module, nn.Embedding):
                 module.requires_grad_(False)
+            if isinstance(module, nn.Dropout) and self._settings.dropout is not None:
+                module.p = self._settings.dropout
         self.marker.requires_grad_(True)
         if scripts := self._settings.tuned_scripts:
             pattern = regex.compile("|".join(rf"\p{{{script}}}" for script in scripts))

@@ -1,9 +1,11 @@
 """The commands that make a model: prepare, train and tune."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+from hatesift.commands.data import ColumnOption, column_map
 
 if TYPE_CHECKING:
     from hatesift.pipelines.recipes import Job
@@ -19,50 +21,55 @@ Data = Annotated[
 Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write the model. By default, under HATESIFT_HOME.")]
 
 
-def _job(words: list[str] | None, data: str | None) -> "Job":
+def _job(words: list[str] | None, data: str | None, column: list[str] | None) -> "Job":
     from hatesift.pipelines.recipes import load_job
 
     words = words or []
     named = bool(words) and ("=" not in words[0] or Path(words[0]).is_file())
-    return load_job(words[0] if named else None, data, words[named:])
+    return load_job(words[0] if named else None, data, words[named:], column_map(column))
 
 
-def prepare(words: Words = None, data: Data = None) -> None:
+def prepare(words: Words = None, data: Data = None, column: ColumnOption = None) -> None:
     """Read the data and fill the feature cache. `train` and `tune` do this when needed."""
     from hatesift.pipelines.features import prepared_on_ray
     from hatesift.pipelines.training.split import survey
 
-    job = _job(words, data)
+    job = _job(words, data, column)
     with prepared_on_ray(job.recipe, job.sets_folder) as prepared:
         print(f"Data fingerprint: {survey(job.recipe, prepared).fingerprint}")
 
 
-def train(words: Words = None, data: Data = None, out: Out = None) -> None:
+def train(words: Words = None, data: Data = None, column: ColumnOption = None, out: Out = None) -> None:
     """Train, calibrate and register a model. With no recipe, one is chosen to suit the data."""
     from hatesift.pipelines.train import train
 
-    print_result(train(_job(words, data), out))
+    print_result(train(_job(words, data, column), out))
 
 
 def tune(
     words: Words = None,
     data: Data = None,
+    column: ColumnOption = None,
     out: Out = None,
     trials: Annotated[int | None, Option(min=1, help="How many trials the study should have in all.")] = None,
 ) -> None:
     """Search the recipe's `tune.space` with Optuna, and register the best trial. Run it again to carry on."""
     from hatesift.pipelines.tune import tune
 
-    job = _job(words, data)
+    job = _job(words, data, column)
     job.recipe.tune.trials = trials or job.recipe.tune.trials
     print_result(tune(job, out))
 
 
 def print_result(trained: "Trained") -> None:
     for side in ("validation", "test"):
-        for task, figures in trained.folder.manifest.metrics.get(side, {}).items():
-            shown = [
-                f"{name} {figures[name]:.3f}" for name in ("accuracy", "macro_f1", "auroc") if figures[name] is not None
-            ]
-            print(f"{side}, {task}: {', '.join(shown)} ({figures['posts']:,} posts)")
+        print_figures(side, trained.folder.manifest.metrics.get(side, {}))
     print(f"Model {trained.folder.label} is in {trained.folder.path}, and registered as {trained.uri}")
+
+
+def print_figures(side: str, tasks: dict[str, dict[str, Any]]) -> None:
+    for task, figures in tasks.items():
+        shown = [
+            f"{name} {figures[name]:.3f}" for name in ("accuracy", "macro_f1", "auroc") if figures[name] is not None
+        ]
+        print(f"{side}, {task}: {', '.join(shown)} ({figures['posts']:,} posts)")

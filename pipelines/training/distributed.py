@@ -39,6 +39,7 @@ def fit_on_ray(recipe: Recipe, corpus: Corpus, run: Run, folder: Path) -> None:
     # A head over frozen features is too small to share between threads.
     tuned = recipe.text is not None and recipe.text.tuning != "frozen"
     threads = max(1, min(cpus // workers, _THREADS_ON_CLUSTER if on_cluster() else cpus)) if tuned else 1
+    threads = min(recipe.train.threads or threads, max(1, cpus // workers))
     key = hashlib.sha256(f"{recipe.model_dump_json()} {feature_settings(recipe)} {corpus.fingerprint}".encode())
     name = f"{recipe.name}-{key.hexdigest()[:12]}"
     system, path = filesystem(storage("checkpoints"))

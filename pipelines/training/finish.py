@@ -3,7 +3,7 @@
 import json
 import shutil
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,11 +14,12 @@ from hatesift.core.errors import HatesiftError
 from hatesift.core.reading import passages_of
 from hatesift.core.recipe import Precision, Recipe
 from hatesift.fusion.calibration import Calibration, fit_calibration
-from hatesift.fusion.folder import CARD, TEXT_WEIGHTS, Manifest, ModelFolder
+from hatesift.fusion.folder import TEXT_WEIGHTS, Manifest, ModelFolder
 from hatesift.fusion.locate import locate
 from hatesift.fusion.model import NeuralModel
 from hatesift.fusion.policy import Policy, fit_policy
-from hatesift.pipelines.card import model_card
+from hatesift.pipelines.card import write_card
+from hatesift.pipelines.evaluation.groups import false_alarms, mentioned
 from hatesift.pipelines.evaluation.metrics import all_metrics
 from hatesift.pipelines.progress import say
 from hatesift.pipelines.training.examples import Example, Examples, buffers
@@ -40,6 +41,7 @@ class _Scored:
     targets: np.ndarray
     languages: list[str | None]
     sources: np.ndarray
+    groups: list[list[str]]
 
 
 def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
@@ -69,7 +71,8 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
         model = NeuralModel(folder, cores(), on_gpu=False)
         validation = _score(model, examples, VALIDATION)
         manifest.calibration = fit_calibration(folder.tasks, validation.logits, validation.targets)
-        _fit_policy(folder, validation)
+        truth = folder.tasks.harm(validation.targets)
+        manifest.policy = fit_policy(_harm(folder, validation), truth, validation.languages, recipe.policy)
         export = _compare(model, examples, corpus.count(VALIDATION))
         if export["agreement"] >= _AGREEMENT and export["mean_gap"] <= _MEAN_GAP:
             break
@@ -80,6 +83,10 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
         raise HatesiftError("No compiled form of this model matches the trained one.")
 
     manifest.metrics = {"export": export, "validation": _metrics(folder, validation)}
+    manifest.metrics["false_alarms_by_group"] = false_alarms(
+        validation.groups, folder.tasks.harm(validation.targets), _harm(folder, validation) > 0.5
+    )
+    manifest.metrics["harm_histogram"] = np.histogram(_harm(folder, validation), 10, (0, 1))[0].tolist()
     if corpus.count(TEST):
         manifest.metrics["test"] = _metrics(folder, _score(model, examples, TEST))
     if len(recipe.data) > 1:
@@ -90,7 +97,7 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
             for index, source in enumerate(recipe.data)
         }
     folder.save_manifest()
-    (path / CARD).write_text(model_card(folder), encoding="utf-8")
+    write_card(folder)
     return folder
 
 
@@ -108,34 +115,32 @@ def _as_served(recipe: Recipe, widths: dict[str, int], on_gpu: bool) -> Recipe:
 
 
 def _forget_windows(model: NeuralModel, examples: list[Example]) -> None:
-    """The compiled and the trained text encoder each keep their own working in a passage."""
+    """Examples stay in memory, and each form of a tuned text encoder must make its own vectors."""
     if model.folder.recipe.text and model.folder.recipe.text.tuning != "frozen":
         for passage in passages_of(example.reading for example in examples):
             passage.windows = []
 
 
 def _score(model: NeuralModel, examples: Examples, side: int) -> _Scored:
-    values, counts, judged = [np.zeros((0, len(model.folder.tasks.keys)), np.float32)], [], []
+    keys = len(model.folder.tasks.keys)
+    values, counts, targets, languages, sources, groups = [np.zeros((0, keys), np.float32)], [], [], [], [], []
     for held in buffers(examples.stream(side)):
         _forget_windows(model, held)
         logits = model.logits([example.reading for example in held])
         values.append(logits.values)
         counts += logits.counts
-        judged += [
-            (each.target, each.language, each.source)
-            for each, windows in zip(held, logits.windows, strict=True)
-            if windows
-        ]
-    targets = np.array([target for target, _, _ in judged]).reshape(-1, values[0].shape[1])
+        for example in compress(held, logits.windows):
+            targets.append(example.target)
+            languages.append(example.language)
+            sources.append(example.source)
+            groups.append(mentioned(" ".join(part.text for part in example.reading)))
     return _Scored(
-        np.concatenate(values), counts, targets, [row[1] for row in judged], np.array([row[2] for row in judged])
+        np.concatenate(values), counts, np.reshape(targets, (-1, keys)), languages, np.array(sources), groups
     )
 
 
-def _fit_policy(folder: ModelFolder, scored: _Scored) -> None:
-    tasks = folder.tasks
-    harm = tasks.harm(folder.manifest.calibration.probabilities(tasks, scored.logits, scored.counts))
-    folder.manifest.policy = fit_policy(harm, tasks.harm(scored.targets), scored.languages, folder.recipe.policy)
+def _harm(folder: ModelFolder, scored: _Scored) -> np.ndarray:
+    return folder.tasks.harm(folder.manifest.calibration.probabilities(folder.tasks, scored.logits, scored.counts))
 
 
 def _compare(model: NeuralModel, examples: Examples, posts: int) -> dict[str, float]:
@@ -144,7 +149,6 @@ def _compare(model: NeuralModel, examples: Examples, posts: int) -> dict[str, fl
     sample = list(islice(examples.stream(VALIDATION), 0, None, 1 + posts // _CHECKED_POSTS))
     _forget_windows(model, sample)
     compiled = model.logits([example.reading for example in sample])
-    _forget_windows(model, sample)
     judged, trained = score(Trainable.load(folder), sample)
     if not judged:
         return {"agreement": 1.0, "mean_gap": 0.0, "posts": 0}

@@ -202,7 +202,7 @@ def _bucketed(laid: list[Laid], size: int, chance: random.Random) -> list[list[L
     for start in range(0, len(laid), size * _BUCKET_BATCHES):
         run = laid[start : start + size * _BUCKET_BATCHES]
         if dear:
-            run.sort(key=_length)
+            run.sort(key=lambda each: (_length(each), len(each[1])))
         batches += [run[at : at + size] for at in range(0, len(run), size)]
     chance.shuffle(batches)
     return batches

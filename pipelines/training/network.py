@@ -88,10 +88,9 @@ class Trainable(nn.Module):
     def lay_out(self, examples: Sequence[Example]) -> list[Laid]:
         if self._windower:
             for marked in (False, True):
-                chosen = (each.reading for each in examples if self._has_rationale(each) == marked)
-                fresh = [passage for passage in passages_of(chosen) if not passage.windows]
+                passages = passages_of(each.reading for each in examples if self._has_rationale(each) == marked)
                 for passage, windows in zip(
-                    fresh, self._windower([p.text for p in fresh], token_spans=marked), strict=True
+                    passages, self._windower([p.text for p in passages], token_spans=marked), strict=True
                 ):
                     passage.windows = windows
         together = self.recipe.fusion.kind != "apart"
@@ -120,10 +119,13 @@ class Trainable(nn.Module):
 
     def _encode(self, texts: list[TextWindow], device: torch.device) -> tuple[Tensor, Tensor]:
         assert self.text
-        lengths = torch.tensor([len(text.ids) for text in texts])
-        mask = torch.arange(int(lengths.max())) < lengths[:, None]
+        # A CPU keeps a compiled kernel for each shape that it has met, and their memory adds up. So shapes are few.
+        longest = max(len(text.ids) for text in texts)
+        step = 2 if longest <= 24 else 4 if longest <= 48 else 8
+        lengths = torch.tensor([len(text.ids) for text in texts] + [1] * (-len(texts) % 8))
+        mask = torch.arange(longest + (2 - longest) % step) < lengths[:, None]
         ids = torch.zeros(mask.shape, dtype=torch.long)
-        ids[mask] = torch.tensor([id for text in texts for id in text.ids])
+        ids[mask] = torch.tensor([id for text in texts for id in text.ids] + [0] * (len(lengths) - len(texts)))
         vectors, marks = self.text(self.text.embed(ids.to(device)), mask.to(device))
         return vectors.float(), marks
 

@@ -1,4 +1,8 @@
-description: The starter's teacher. The same data and tasks, on all twelve layers of the backbone.
+description: >
+  hatesift's default model. It judges words: a post's text, and what is written or said in its images, audio and video.
+  It has learned nothing from pixels or tone, so it cannot see hate that only a picture or a voice carries.
+  `hate` is an attack on people for a protected trait, and `target/...` names that trait. Outside English and Amharic,
+  and for `threat` and `counter_speech`, it has learned mostly from model-written, model-labelled text.
 
 tasks:
   hate: {kind: binary, weight: 2}
@@ -33,9 +37,10 @@ data:
       threat: {column: label, map: {1: null, 0: 0}}
       target: {}
   - set: written
-    share: 0.75
+    share: 0.65
   - set: amharic_hate
     splits: *unseen_test
+    share: 0.8
     labels: &amharic
       hate: {column: label, map: {hate: 1, offensive: 0, normal: 0}}
       offensive: {column: label, map: {hate: 1, offensive: 1, normal: 0}}
@@ -43,11 +48,11 @@ data:
       target: {column: label, map: {hate: null, offensive: [], normal: []}}
   - set: amharic_trac
     splits: &train_only {train: train}
-    share: 0.5
+    share: 0.35
     labels: *amharic
   - set: olid
     splits: *unseen_test
-    share: 0.6
+    share: 0.4
     labels:
       hate: {column: label, map: {off: null, not: 0}}
       offensive: {column: label, map: {off: 1, not: 0}}
@@ -55,14 +60,14 @@ data:
       target: {column: label, map: {off: null, not: []}}
   - set: counter_context
     splits: *unseen_test
-    share: 0.5
+    share: 0.35
     labels:
       hate: {column: label, map: {hate: null, neutral: 0, counter: 0}}
       counter_speech: {column: label, map: {hate: 0, neutral: 0, counter: 1}}
   # Its authors report racial bias in what it calls offensive, so only its hate votes are used.
   - set: davidson
     splits: *train_only
-    share: 0.15
+    share: 0.1
     labels:
       hate: {}
   # Ordinary posts and chat, taken to hold no hate.
@@ -79,13 +84,18 @@ data:
 
 text:
   revision: e8f8c211226b894fcb81acc59f3b34ba3efd5f42
+  # Half of the backbone's layers, which is what the speed target leaves room for.
+  layers: [0, 1, 2, 3, 4, 5]
   tuning: full
+  dropout: 0
   tuned_scripts: [Ethiopic]
   rationales: true
+  languages: [am, ar, de, en, es, fr, hi, it, nl, pl, pt, ru, zh]
 fusion: {kind: apart, dropout: 0}
 train:
-  epochs: 2
-  batch_size: 48
-  backbone_learning_rate: 1.5e-4
+  epochs: 5
+  batch_size: 64
+  backbone_learning_rate: 2e-4
   test_share: 0
   augment: {typos: 0.2, transcript: 0.15, padding: 0.06}
+policy: {flag_false_alarms: 0.05, review_false_alarms: 0.12}

@@ -1,0 +1,50 @@
+"""`hatesift serve`."""
+
+import time
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from hatesift.commands.judge import Model
+
+
+def serve(
+    settings: Annotated[
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as warm=[image] or deadline_s=30.")
+    ] = None,
+    model: Model = "starter",
+    host: Annotated[str, Option(help="Beyond loopback, HATESIFT_API_KEY must be set.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    address: Annotated[
+        str | None, Option(metavar="URL", help="The dashboard of a running Ray cluster to serve on.")
+    ] = None,
+) -> None:
+    """Serve a model over HTTP with Ray Serve. With models:/NAME@ALIAS, follow the alias."""
+    from hatesift.fusion.detector import Detector
+    from hatesift.pipelines.cluster import configure_ray, ray_session
+    from hatesift.pipelines.progress import say
+    from hatesift.pipelines.recipes import overridden, validate
+    from hatesift.serve import launch
+    from hatesift.serve.fetch import Fetcher
+    from hatesift.serve.settings import ServeSettings, check_exposure, key_hashes_from_environment
+
+    defaults: dict[str, Any] = {} if address else launch.for_one_machine()
+    values = overridden(defaults | {"model": model, "api_key_hashes": key_hashes_from_environment()}, settings or ())
+    chosen = validate(ServeSettings, values, "Settings")
+    check_exposure(host, chosen)
+    Fetcher(chosen.allow_urls, chosen.max_body_bytes)  # Refuses a malformed allow-list.
+    if address:
+        configure_ray(private=False)
+        launch.deploy(chosen, address, host, port)
+        print(f"The cluster is serving {model} on {host}:{port}")
+        return
+
+    launch.free_port(host, port)
+    # Compiling here shows a model's faults before Ray starts, and spares each replica the compiler's memory.
+    Detector.load(chosen.model).predict("a")
+    with launch.fast_serve_environment(), ray_session():
+        url = launch.start(chosen, host, port)
+        print(f"Serving {model} at {url}", flush=True)
+        say(f"Documentation: {url}/docs. Press Ctrl-C to stop.")
+        while True:
+            time.sleep(3600)

@@ -1,0 +1,57 @@
+"""Measures a model on labelled posts, writes the figures and the report, and logs both to MLflow."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hatesift.core.environment import cores
+from hatesift.core.errors import InputError
+from hatesift.fusion.detector import Detector
+from hatesift.fusion.locate import Pinned
+from hatesift.pipelines.cache import CachedMediaReader
+from hatesift.pipelines.data.storage import replacing
+from hatesift.pipelines.evaluation import report
+from hatesift.pipelines.evaluation.labelled import Selection, judge_labelled
+from hatesift.pipelines.evaluation.measures import measure
+from hatesift.pipelines.evaluation.robustness import robustness as measure_robustness
+from hatesift.pipelines.tracking import open_run
+
+
+def evaluate(
+    model: str,
+    selection: Selection,
+    out: Path,
+    slices: Sequence[str] = (),
+    *,
+    robustness: bool = True,
+    log_posts: bool = False,
+    use_ray: bool | None = None,
+) -> dict[str, Any]:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder for --out.")
+    pinned = Pinned.of(model)
+    folder = pinned.open()
+    judged = judge_labelled(pinned, selection, slices, use_ray)
+    data = selection.public_set or Path(str(selection.path)).name
+    metrics = {"model": folder.label, "data": data, **measure(folder.tasks, judged)}
+    if robustness and "harm" in metrics:
+        with Detector(folder, cores(), CachedMediaReader(folder.recipe, cores())) as detector:
+            metrics["robustness"] = measure_robustness(detector, judged)
+
+    plots = report.draw(folder.tasks, judged, metrics)
+    page = report.render(metrics, plots, report.worst_errors(folder.tasks, judged))
+    for name, text in {"metrics.json": _as_json(metrics), "report.html": page}.items():
+        with replacing(str(out / name)) as file:
+            file.write(text.encode())
+
+    with open_run(f"{folder.recipe.name} on {data}", "evaluation").running() as run:
+        run.log_params({"model": pinned.name, "digest": folder.digest[:8], "data": data, "split": judged.split})
+        run.log_metrics({key: metrics[key] for key in ("posts", "tasks", "harm", "robustness") if key in metrics})
+        run.log_text(_as_json(metrics), "metrics.json")
+        run.log_text(page if log_posts else report.render(metrics, plots, None), "report.html")
+    return metrics
+
+
+def _as_json(metrics: dict[str, Any]) -> str:
+    return json.dumps(metrics, indent=1, ensure_ascii=False) + "\n"

@@ -1,0 +1,94 @@
+"""What runs in each deployment: the same steps as `Detector`, for whichever model the gateway names.
+
+Handlers share the replica's event loop, so anything slow goes to a thread.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from cachetools import LRUCache
+
+from hatesift.core.post import Item, Media
+from hatesift.core.reading import Part, Reading, TextWindow
+from hatesift.core.verdict import Verdict
+from hatesift.encoders.media import MediaReader
+from hatesift.fusion.decide import Header, decide
+from hatesift.fusion.locate import Pinned
+from hatesift.fusion.model import NeuralModel
+
+T = TypeVar("T")
+# Below this many characters, a hop to another thread takes longer than the work.
+_INLINE_CHARS, _INLINE_POSTS = 300, 64
+
+
+class _ByModel(Generic[T]):
+    """What was loaded for the model being served, and for the one before it, whose batches may still arrive."""
+
+    def __init__(self, load: Callable[[Pinned], T]) -> None:
+        self._load, self._lock = load, threading.Lock()
+        self._loaded: LRUCache[str, T] = LRUCache(2)
+
+    async def get(self, model: Pinned) -> T:
+        return self._loaded.get(model.digest) or await asyncio.to_thread(self._load_once, model)
+
+    def _load_once(self, model: Pinned) -> T:
+        with self._lock:
+            if model.digest not in self._loaded:
+                self._loaded[model.digest] = self._load(model)
+            return self._loaded[model.digest]
+
+
+class TextReplica:
+    async def __init__(self, first: Pinned, threads: int) -> None:  # type: ignore[misc]
+        self._encoders = _ByModel(lambda model: NeuralModel(model.open(), threads).text)
+        if first.open().recipe.text:
+            await self._encoders.get(first)
+
+    async def __call__(self, model: Pinned, texts: list[str], explain: bool) -> list[list[TextWindow]]:
+        encoder = await self._encoders.get(model)
+        if sum(map(len, texts)) < _INLINE_CHARS:
+            return encoder.encode(texts, explain=explain)
+        return await asyncio.to_thread(encoder.encode, texts, explain=explain)
+
+
+class MediaReplica:
+    async def __init__(self, first: Pinned, threads: int, modality: Media) -> None:  # type: ignore[misc]
+        # Where they share cores, chat goes before media.
+        os.nice(15)
+        self._modality = modality
+        self._readers = _ByModel(lambda model: MediaReader(model.open().recipe, threads))
+        await self.warm(first)
+
+    async def warm(self, model: Pinned) -> None:
+        await asyncio.to_thread((await self._readers.get(model)).warm, self._modality)
+
+    async def __call__(self, model: Pinned, item: Item) -> Part:
+        return await asyncio.to_thread((await self._readers.get(model)).read, self._modality, item)
+
+
+class FusionReplica:
+    async def __init__(self, first: Pinned) -> None:  # type: ignore[misc]
+        self._models = _ByModel(_with_head)
+        await self._models.get(first)
+
+    async def __call__(
+        self, model: Pinned, headers: list[Header], readings: list[Reading], explain: bool
+    ) -> list[Verdict]:
+        neural = await self._models.get(model)
+
+        def judge() -> list[Verdict]:
+            return decide(neural.folder, headers, readings, neural.logits(readings), explain=explain)
+
+        pieces = sum(
+            len(part.signals) + sum(len(each.windows) for each in part.passages) for own in readings for part in own
+        )
+        return judge() if pieces <= _INLINE_POSTS else await asyncio.to_thread(judge)
+
+
+def _with_head(model: Pinned) -> NeuralModel:
+    neural = NeuralModel(model.open(), 1)
+    _ = neural.head
+    return neural

@@ -1,0 +1,140 @@
+"""Our own routes. Bodies are read by `bodies`, so their description for OpenAPI is given by hand."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import BaseModel
+
+from hatesift.core.post import MEDIA, Post
+from hatesift.core.tasks import Task
+from hatesift.core.verdict import Verdict
+from hatesift.fusion.folder import CARD
+from hatesift.fusion.policy import Thresholds
+from hatesift.serve.bodies import many_posts, one_post
+from hatesift.serve.errors import ErrorReply, Refusal
+from hatesift.serve.jobs import Job, Jobs
+from hatesift.serve.service import Service
+
+
+class Batch(BaseModel):
+    posts: list[Post]
+
+
+class Verdicts(BaseModel):
+    verdicts: list[Verdict]
+
+
+class ModelInfo(BaseModel):
+    model: str
+    scores: list[str]
+    tasks: dict[str, Task]
+    reads: dict[str, list[str]]
+    languages: list[str] | None
+    thresholds: dict[str, Thresholds]
+    card: str
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+def json_body(shape: type[BaseModel]) -> dict[str, Any]:
+    """`api.py` adds the shape to the description's components."""
+    content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{shape.__name__}"}}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _posted(shape: type[BaseModel]) -> dict[str, Any]:
+    explain = {"name": "explain", "in": "query", "description": "Fill in `evidence`.", "schema": {"type": "boolean"}}
+    described = json_body(shape) | {"parameters": [explain]}
+    if shape is Post:
+        fields: dict[str, Any] = {name: {"type": "string"} for name in ("id", "text", "language")}
+        fields |= {name: {"type": "array", "items": {"type": "string", "format": "binary"}} for name in MEDIA}
+        described["requestBody"]["content"]["multipart/form-data"] = {
+            "schema": {"type": "object", "properties": fields}
+        }
+    return described
+
+
+def _explain(request: Request) -> bool:
+    value = request.query_params.get("explain", "false").lower() if request.scope["query_string"] else "false"
+    if value not in ("true", "1", "false", "0"):
+        raise Refusal("invalid_request", "explain is true or false.")
+    return value in ("true", "1")
+
+
+def reply(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """Skips FastAPI's second validation of what we have just built."""
+    return Response(body.model_dump_json(), status, headers, "application/json")
+
+
+def router(service: Service, jobs: Jobs) -> APIRouter:
+    errors: dict[int | str, dict[str, Any]] = {
+        "4XX": {
+            "model": ErrorReply,
+            "description": "Refused. After 429, wait for `Retry-After` seconds and try again.",
+        },
+        "5XX": {
+            "model": ErrorReply,
+            "description": "No verdict. After 503, wait for `Retry-After` seconds and try again.",
+        },
+    }
+    routes = APIRouter(responses=errors, tags=["hatesift"])
+
+    @routes.post("/v1/detect", response_model=Verdict, openapi_extra=_posted(Post))
+    async def detect(request: Request) -> Response:
+        """Judges one post. Media comes as `data:` URIs or as uploads."""
+        [verdict] = await service.detect([await one_post(request, service)], explain=_explain(request))
+        return reply(verdict)
+
+    @routes.post("/v1/detect/batch", response_model=Verdicts, openapi_extra=_posted(Batch))
+    async def detect_batch(request: Request) -> Response:
+        """Judges posts with one model, in order. One that is not valid gets an incomplete verdict that says why."""
+        return reply(
+            Verdicts(verdicts=await service.detect(await many_posts(request, service), explain=_explain(request)))
+        )
+
+    @routes.post("/v1/jobs", response_model=Job, status_code=202, openapi_extra=_posted(Post))
+    async def submit_job(request: Request) -> Response:
+        """Starts judging a post with long media. Poll the address in `Location` for the verdict."""
+        job = await jobs.submit(await one_post(request, service), _explain(request))
+        return reply(job, 202, {"location": f"/v1/jobs/{job.id}"})
+
+    @routes.get("/v1/jobs/{job_id}", response_model=Job)
+    async def poll_job(job_id: str) -> Response:
+        """A job's state, and its verdict until that expires."""
+        return reply(await jobs.poll(job_id))
+
+    @routes.get("/v1/model")
+    async def model() -> ModelInfo:
+        """The model being served: its scores, thresholds and card."""
+        folder = service.folder
+        recipe, card = folder.recipe, folder.path / CARD
+        return ModelInfo(
+            model=folder.label,
+            scores=folder.tasks.keys,
+            tasks=recipe.tasks,
+            reads={modality: list(recipe.channels(modality)) for modality in ("text", *MEDIA)},
+            languages=recipe.text.languages if recipe.text else None,
+            thresholds=folder.manifest.policy.thresholds,
+            card=card.read_text("utf-8") if card.is_file() else "",
+        )
+
+    @routes.get("/healthz")
+    async def alive() -> Health:
+        """The gateway is running."""
+        return Health()
+
+    @routes.get("/readyz")
+    async def ready() -> Health:
+        """The text encoder and the fusion head both answer."""
+        await service.check_ready()
+        return Health()
+
+    @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def metrics() -> Response:
+        """This gateway's figures, for Prometheus."""
+        return Response(service.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+    return routes
