@@ -24,6 +24,7 @@ for command in (
     judge.evaluate,
     manage.promote,
     manage.policy,
+    manage.fetch,
     manage.ui,
     serve.serve,
 ):

@@ -27,12 +27,14 @@ def configure_ray(*, private: bool) -> None:
     if private:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray then binds to loopback.
+        # Ray's core reports as errors things that Ray Data does on purpose.
+        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "info" if os.environ.get("HATESIFT_KEEP_RAY_LOGS") else "fatal")
         os.environ.setdefault("RAY_worker_niceness", "0")
 
 
 @contextmanager
 def ray_session() -> Iterator[None]:
-    """Ray runs inside the block. A private one leaves no process behind, and no file unless HATESIFT_KEEP_RAY_LOGS is set."""
+    """Ray runs inside the block. A private one leaves nothing behind, unless HATESIFT_KEEP_RAY_LOGS is set."""
     configure_ray(private=not on_cluster())
     import ray
 
@@ -46,7 +48,8 @@ def ray_session() -> Iterator[None]:
 
     # Sockets go in here, and their paths may not pass about 100 bytes.
     scratch = Path(tempfile.mkdtemp(prefix="hatesift-", dir="/tmp"))
-    # Ray asks the cloud's metadata service where it runs, unless its HOME holds this file. Our own code gets the real one.
+    # Ray asks the cloud's metadata service where it runs, unless its HOME holds this file.
+    # Our own code, in the workers, gets the real HOME back.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     for_workers = {"HOME": str(Path.home()), "HATESIFT_HOME": str(home()), "HATESIFT_COMPILED": str(compiled_home())}
     earlier = set(psutil.Process().children())

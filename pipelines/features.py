@@ -70,7 +70,7 @@ def feature_settings(recipe: Recipe) -> str:
 
 @contextmanager
 def prepared_on_ray(recipe: Recipe, sets_folder: str | None) -> Iterator[Prepared]:
-    """If Ray was needed, it stays up inside the block, for what follows. A mistake in a table shows before it starts."""
+    """A mistake in a table shows before Ray starts. If Ray was needed, it stays up inside the block."""
     with ExitStack() as stack:
         with shards.scratch_folder() as scratch:
             staged = list(_stage(recipe, sets_folder, feature_settings(recipe), scratch))

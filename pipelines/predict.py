@@ -22,8 +22,8 @@ from hatesift.pipelines.cluster import on_cluster, ray_session
 from hatesift.pipelines.data.rows import Row
 from hatesift.pipelines.progress import Faults, progress_bar
 
-# About a minute's work for two cores. Below that, starting Ray costs more than it can save.
-_SHARDS_WITHOUT_RAY = 25
+# Most of a minute's work for two cores. Below that, starting Ray costs more than it can save.
+_SHARDS_WITHOUT_RAY = 12
 
 
 @dataclass(frozen=True)

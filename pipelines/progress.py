@@ -1,4 +1,4 @@
-"""What jobs tell the person who waits for them. It all goes to standard error, which leaves standard output to results."""
+"""What jobs tell the person who waits for them. It goes to standard error: standard output is for results."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

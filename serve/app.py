@@ -59,7 +59,7 @@ def application(settings: ServeSettings) -> serve.Application:
             "target_ongoing_requests": busy_at,
             "upscale_delay_s": settings.upscale_delay_s,
             "downscale_delay_s": settings.downscale_delay_s,
-            "look_back_period_s": max(2, settings.upscale_delay_s),
+            "look_back_period_s": 11,
         }
         return serve.deployment(
             kind,

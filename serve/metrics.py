@@ -38,7 +38,7 @@ class Metrics:
         self._model = Gauge("hatesift_model", "1 for the model being served.", ["model"], registry=registry)
         self._drift = Gauge(
             "hatesift_score_drift",
-            "Population stability index of recent scores against the model's validation scores. Over 0.25 is a large shift.",
+            "Population stability index of recent scores against validation scores. Over 0.25 is a large shift.",
             registry=registry,
         )
         self._recent: deque[dict[str, float]] = deque(maxlen=_RECENT_POSTS)

@@ -45,7 +45,11 @@ _STRETCHED = re.compile(r"([^\W\d_])\1{2,}")
 _MAX_WORD = 30
 # Three or more lone letters with the same gap between them.
 _LONE = r"[a-zà-ɏа-яα-ω\d@$]"
-_SPACED = re.compile(rf"(?<![\w'’]){_LONE}([ ._*/|-]){_LONE}(?:\1{_LONE}){{1,300}}(?![\w'’])")
+_SPACED = re.compile(
+    rf"(?<![\w'’]){_LONE}([ ._*/|-]){_LONE}(?:\1{_LONE}){{1,300}}(?![\w'’])"
+    # Two are a word only where wider gaps set them off.
+    rf"|(?<=  ){_LONE} {_LONE}(?=  |[.!?,]|$)|^{_LONE} {_LONE}(?=  )"
+)
 
 
 class Normalized:

@@ -48,9 +48,8 @@ def demo() -> None:
         with ThreadPoolExecutor() as pool:
             verdicts = pool.map(lambda post: _detect(url, post, table.parent), chosen)
             for title, post, verdict in zip(_SHOWN.values(), chosen, verdicts, strict=True):
-                print(
-                    f"\nPOST /v1/detect with {title}: {post.get('text') or next(post[key] for key in MEDIA if key in post)}"
-                )
+                content = next(post[key] for key in ("text", *MEDIA) if key in post)
+                print(f"\nPOST /v1/detect with {title}: {content}")
                 show_verdicts([verdict])
     print(_NEXT)
 

@@ -1,4 +1,4 @@
-"""The commands that look after models: promote, policy and ui."""
+"""The commands that look after models: promote, policy, fetch and ui."""
 
 from pathlib import Path
 from typing import Annotated
@@ -61,6 +61,30 @@ def policy(
         raise InputError("Say where the changed model should go with --out.")
     for name, thresholds in manifest.policy.thresholds.items():
         print(f"{name:4} review from {thresholds.review:.3f}, flag from {thresholds.flag:.3f}")
+
+
+def fetch(
+    models: Annotated[list[str] | None, Argument(help="By default, the starter and what the demo uses.")] = None,
+) -> None:
+    """Download and compile all that these models need, so that they work with no network."""
+    from contextlib import closing
+
+    from hatesift.core.environment import cores
+    from hatesift.core.post import MEDIA
+    from hatesift.encoders.media import MediaReader
+    from hatesift.fusion.detector import Detector
+    from hatesift.pipelines.recipes import load_job
+
+    recipes = [] if models else [load_job("demo", None).recipe]
+    for model in models or ["starter"]:
+        detector = Detector.load(model)
+        detector.predict("a")
+        recipes.append(detector.folder.recipe)
+    for recipe in recipes:
+        with closing(MediaReader(recipe, cores())) as reader:
+            for modality in MEDIA:
+                reader.warm(modality)
+        print(f"{recipe.name} is ready.")
 
 
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:

@@ -77,7 +77,7 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
         if export["agreement"] >= _AGREEMENT and export["mean_gap"] <= _MEAN_GAP:
             break
         say(
-            f"The {precision or 'compiled'} form reaches only {export['agreement']:.1%} of the trained model's decisions."
+            f"The {precision or 'compiled'} form is not exact enough: {export['agreement']:.1%} of its decisions match."
         )
     else:
         raise HatesiftError("No compiled form of this model matches the trained one.")

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install fetch demo test lint constraints
+
+install: .venv/installed
+
+# uv installs these several gigabytes in a fraction of pip's time.
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("hatesift needs Python 3.11 or later. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+fetch: install
+	$(BIN)/hatesift fetch
+
+demo: install
+	$(BIN)/hatesift demo
+
+test: install
+	$(BIN)/pytest -q
+
+# mypy and import-linter cannot follow the mapping in pyproject.toml, so they get the tree as it is installed.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/tree && mkdir -p build/tree && cp -R hatesift build/tree/
+	cp -R core encoders fusion pipelines recipes serve build/tree/hatesift/
+	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p hatesift
+	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+# Pins what is installed now, except the GPU libraries that torch pins itself.
+constraints:
+	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable | grep -vE '^(nvidia-|cuda-|triton|pip=|uv=|py-spy)' > constraints.txt

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from made_up import FILLER, posts
+
+from hatesift.core.recipe import TextSettings
+from hatesift.encoders import hub, runtime
+from hatesift.encoders.text.encoder import TextEncoder
+from hatesift.encoders.text.network import TextNetwork
+from hatesift.encoders.text.tokens import Windower
+
+TEXTS = [post["text"] for post in posts(60)]
+
+
+@pytest.fixture(scope="module")
+def text_settings(tiny_text):
+    hub.pin(pinned := TextSettings(backbone=tiny_text, window_tokens=24))
+    return pinned
+
+
+@pytest.fixture(scope="module")
+def encoder(text_settings):
+    return TextEncoder(text_settings, None, 2, on_gpu=False)
+
+
+def test_a_vector_does_not_depend_on_the_other_texts_in_its_batch(encoder):
+    for text, [window] in zip(TEXTS, encoder.encode(TEXTS), strict=True):
+        np.testing.assert_array_equal(window.vector, encoder.encode([text])[0][0].vector)
+
+
+def test_int8_stays_close_to_the_torch_network(encoder, text_settings):
+    network, [[window]] = TextNetwork(text_settings, None), Windower(text_settings)(TEXTS[:1])
+    [exact], _ = runtime.eager(network, "cpu")({"rows": network.words.weight.numpy()[[window.ids]]})
+    rounded = encoder.encode(TEXTS[:1])[0][0].vector
+    assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+
+
+@pytest.mark.skipif(not runtime.has_gpu(), reason="needs a GPU")
+def test_half_precision_on_a_gpu_agrees_with_the_cpu(encoder, text_settings):
+    on_gpu = TextEncoder(text_settings, None, 1, on_gpu=True).encode(TEXTS)
+    for [one], [other] in zip(on_gpu, encoder.encode(TEXTS), strict=True):
+        assert np.linalg.norm(one.vector - other.vector) < 0.03 * np.linalg.norm(other.vector)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from([*FILLER, "today.", "ran!"]), min_size=1, max_size=150), st.data())
+def test_any_few_words_in_a_row_are_whole_in_some_window(text_settings, words, data):
+    at = data.draw(st.integers(0, len(words)))
+    text = " ".join([*words[:at], "zork blip rain", *words[at:]])
+    [windows] = Windower(text_settings)([text])
+    assert any("zork blip rain" in text[slice(*window.span)] for window in windows)
+    assert max(len(window.ids) for window in windows) <= 24 + 2
+
+
+def test_a_control_token_in_a_post_is_only_text(text_settings):
+    windower = Windower(text_settings)
+    [[window]] = windower(["the [SEP] cat"])
+    assert window.ids.count(windower.tokenizer.token_to_id("[SEP]")) == 1
+
+
+def test_a_backbone_can_come_from_a_folder_of_backbones(tiny_text, tmp_path, monkeypatch):
+    (tmp_path / "tiny").symlink_to(tiny_text)
+    monkeypatch.setenv("HATESIFT_BACKBONES", str(tmp_path))
+    assert hub.fetch(TextSettings(backbone="someone/tiny")).samefile(tiny_text)
