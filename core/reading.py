@@ -14,6 +14,8 @@ from hatesift.core.verdict import Status
 Source = Literal["caption", "writing", "speech"]
 Sense = Literal["pixels", "tone", "frames"]
 Channel = Literal[Source, Sense]
+# What the fusion network takes in. Words share one input, whatever their source.
+Stream = Literal["words", Sense]
 SOURCES: tuple[Source, ...] = get_args(Source)
 SENSES: tuple[Sense, ...] = get_args(Sense)
 CHANNELS_OF: dict[Modality, tuple[Channel, ...]] = {

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 from hatesift.core.errors import unknown
 from hatesift.core.limits import Limits
 from hatesift.core.post import Modality
-from hatesift.core.reading import CHANNELS_OF, Channel
+from hatesift.core.reading import CHANNELS_OF, Channel, Stream
 from hatesift.core.tasks import Task
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -84,6 +84,8 @@ class FusionSettings(Settings):
     heads: PositiveInt = 4
     dropout: Share = 0.1
     modality_dropout: Share = 0.15
+    # How much say a stream starts with, beside the others' 1. A low one keeps a weak stream from crowding out a strong.
+    weights: dict[Stream, PositiveFloat] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _heads_divide(self) -> Self:

@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from hatesift.core.errors import InputError, describe
+from hatesift.core.reading import Stream
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
 from hatesift.fusion.calibration import Calibration
 from hatesift.fusion.policy import Policy
-from hatesift.fusion.windows import Stream
 
 FORMAT = 1
 MANIFEST, CARD = "model.json", "README.md"

@@ -98,5 +98,5 @@ def _compile_head(folder: ModelFolder) -> Path:
                 example["sources"] = torch.zeros(2, steps, dtype=torch.long)
         runtime.export(network, example, dict.fromkeys(example, (0, 1)), "fp32", target / "fusion.onnx")
 
-    key = [hashlib.sha256(weights.read_bytes()).hexdigest(), folder.recipe.fusion.heads, runtime.GRAPH_VERSION]
+    key = [hashlib.sha256(weights.read_bytes()).hexdigest(), folder.recipe.fusion.model_dump(), list(widths), runtime.GRAPH_VERSION]
     return hub.made_once("fusion", key, compile_into)

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from hatesift.core.reading import SOURCES
+from hatesift.core.reading import SOURCES, Stream
 from hatesift.core.recipe import FusionSettings
 from hatesift.encoders.audio.top import ToneTop
 from hatesift.encoders.video.top import FramesTop
-from hatesift.fusion.windows import Stream
 
 
 class VectorTop(nn.Module):
@@ -59,10 +58,10 @@ class Block(nn.Module):
         nn.init.zeros_(self.attended.weight)
         nn.init.zeros_(self.fed.weight)
 
-    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, shares: Tensor) -> Tensor:
         query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         affinity = query @ key.transpose(-1, -2) / query.shape[-1] ** 0.5
-        weights = affinity.masked_fill(~mask[:, None, None], -1e4).softmax(-1)
+        weights = (affinity + shares.log().clamp(min=-1e4)[:, None, None]).softmax(-1)
         tokens = tokens + self.drop(self.attended((weights @ value).transpose(1, 2).flatten(2)))
         return tokens + self.drop(self.fed(self.feed(tokens)))
 
@@ -72,6 +71,7 @@ class FusionNetwork(nn.Module):
         super().__init__()
         dim, dropout = settings.dim, settings.dropout
         self.modality_dropout = settings.modality_dropout
+        self.weights = [settings.weights.get(stream, 1.0) for stream in widths]
         self.standardize = nn.ModuleDict({stream: Standardize(width) for stream, width in widths.items()})
         self.tops = nn.ModuleDict({stream: TOPS[stream](width, dim, dropout) for stream, width in widths.items()})
         # Starts at zero, so that words from a source that training never showed are read as plain words.
@@ -90,12 +90,13 @@ class FusionNetwork(nn.Module):
             each + self.sources[inputs["sources"]] if name == "words" else each for name, (each, _) in found.items()
         ]
         masks = [mask for _, mask in found.values()]
-        mask = torch.cat(self._drop_streams(masks) if self.training else masks, 1)
+        masks = self._drop_streams(masks) if self.training else masks
+        # Each token's say in attention and in the mean. Padding has none.
+        shares = torch.cat([mask * weight for mask, weight in zip(masks, self.weights, strict=True)], 1)
         states = torch.cat(tokens, 1)
         for block in self.blocks:
-            states = block(states, mask)
-        keep = mask.unsqueeze(-1)
-        return self.head((states * keep).sum(1) / keep.sum(1).clamp(min=1))
+            states = block(states, shares)
+        return self.head((states * shares.unsqueeze(-1)).sum(1) / shares.sum(1, keepdim=True).clamp(min=1e-6))
 
     def _drop_streams(self, masks: list[Tensor]) -> list[Tensor]:
         """Hides whole streams at random, but never all that a window has."""

@@ -3,15 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from hatesift.core.reading import SOURCES, WINDOW_S, Channel, Part, Passage, Reading, Sense, Signal, TextWindow
+from hatesift.core.reading import SOURCES, WINDOW_S, Channel, Part, Passage, Reading, Signal, Stream, TextWindow
 from hatesift.core.tasks import Tasks
 
-# The network's inputs. Words share one, whatever their source.
-Stream = Literal["words", Sense]
 
 
 @dataclass(slots=True)

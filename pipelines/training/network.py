@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from hatesift.core.errors import InputError
-from hatesift.core.reading import SENSES, TextWindow, passages_of
+from hatesift.core.reading import SENSES, Stream, TextWindow, passages_of
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
 from hatesift.encoders.text.network import TextNetwork
@@ -19,7 +19,7 @@ from hatesift.encoders.text.tokens import Windower
 from hatesift.fusion.folder import FUSION_WEIGHTS, TEXT_WEIGHTS, ModelFolder
 from hatesift.fusion.locate import locate
 from hatesift.fusion.network import FusionNetwork
-from hatesift.fusion.windows import Stream, Window, Words, stack, vectors_of, windows_of, worst
+from hatesift.fusion.windows import Window, Words, stack, vectors_of, windows_of, worst
 from hatesift.pipelines.training.examples import Example
 
 # An example with the windows that stand for it.

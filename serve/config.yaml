@@ -1,0 +1,12 @@
+# For `serve deploy serve/config.yaml`, on a cluster whose nodes have hatesift installed.
+http_options:
+  host: 0.0.0.0
+  port: 8000
+applications:
+  - name: hatesift
+    route_prefix: /
+    import_path: hatesift.serve.app:build
+    # Any setting of docs/http-api.md. Without a key, here or in the cluster's HATESIFT_API_KEY, it does not start.
+    args:
+      model: starter
+      api_key_hashes: []  # printf %s "$KEY" | sha256sum
