@@ -29,7 +29,7 @@ lint: install
 	rm -rf build/tree && mkdir -p build/tree && cp -R hatesift build/tree/
 	cp -R core encoders fusion pipelines recipes serve build/tree/hatesift/
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p hatesift
-	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/tree && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
 
 # Pins what is installed now, except the GPU libraries that torch pins itself.
 constraints:

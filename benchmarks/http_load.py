@@ -68,7 +68,9 @@ async def flood(url: str, bodies: Iterator[str], per_s: float, for_s: float) -> 
 
 def percentiles(answers: Answers) -> str:
     assert {status for status, _ in answers} == {200}
-    return "p50 {:.1f}, p95 {:.1f}, p99 {:.1f} ms".format(*np.percentile([1000 * each for _, each in answers], [50, 95, 99]))
+    return "p50 {:.1f}, p95 {:.1f}, p99 {:.1f} ms".format(
+        *np.percentile([1000 * each for _, each in answers], [50, 95, 99])
+    )
 
 
 def measure(name: str, url: str, bodies: Iterator[str]) -> None:
@@ -76,13 +78,26 @@ def measure(name: str, url: str, bodies: Iterator[str]) -> None:
     print(f"{name}, one client: {percentiles(uvloop.run(load(url, bodies, 1, 6)))}")
     start = time.perf_counter()
     answers = uvloop.run(load(url, bodies, 64, 10))
-    print(f"{name}, 64 clients: {len(answers) / (time.perf_counter() - start):.0f} requests/s, {percentiles(answers)}", flush=True)
+    print(
+        f"{name}, 64 clients: {len(answers) / (time.perf_counter() - start):.0f} requests/s, {percentiles(answers)}",
+        flush=True,
+    )
 
 
 @contextmanager
 def peer_serving(factory: str) -> Iterator[str]:
     url = f"http://127.0.0.1:{(port := free_port())}"
-    command = [sys.executable, "-m", "uvicorn", "--factory", f"peer:{factory}", "--port", str(port), "--log-level", "error"]
+    command = [
+        sys.executable,
+        "-m",
+        "uvicorn",
+        "--factory",
+        f"peer:{factory}",
+        "--port",
+        str(port),
+        "--log-level",
+        "error",
+    ]
 
     def up() -> bool:
         with suppress(httpx.TransportError):
@@ -115,7 +130,9 @@ def beside_videos(server: Server, bodies: Iterator[str]) -> None:
 def overload(server: Server, texts: Iterator[str]) -> None:
     # In batches, since a generator on the same cores could not send five times the capacity post by post.
     size, url = 50, f"{server.url}/v1/detect/batch"
-    batches = (json.dumps({"posts": [{"text": text} for text in itertools.islice(texts, size)]}) for _ in itertools.count())
+    batches = (
+        json.dumps({"posts": [{"text": text} for text in itertools.islice(texts, size)]}) for _ in itertools.count()
+    )
     bodies = (json.dumps({"text": text}) for text in texts)
     capacity = len(uvloop.run(load(url, batches, 4, 5))) / 5
     replicas = [len(server.replicas("text"))]

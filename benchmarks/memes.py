@@ -25,7 +25,9 @@ def leaked(folder: str | None) -> np.ndarray:
     """For each test meme, whether a training image is nearly the same."""
 
     def bits(split: str) -> np.ndarray:
-        pictures = (np.asarray(Image.open(row.post.image[0]).convert("RGB")) for row in rows_of("harmeme", folder, split))
+        pictures = (
+            np.asarray(Image.open(row.post.image[0]).convert("RGB")) for row in rows_of("harmeme", folder, split)
+        )
         return np.array([np.frombuffer(image_fingerprint(picture), np.uint8) for picture in pictures])
 
     return np.bitwise_count(bits("test")[:, None] ^ bits("train")).sum(2).min(1) <= NEAR_BITS
@@ -41,7 +43,10 @@ def main() -> None:
             truth, scores = judged.targets[:, 0] > 0.5, judged.chances[:, 0]
             without = auroc(truth[unseen], scores[unseen])
             trained.run.log_metrics({"test_without_leaks/label/auroc": without})
-            print(f"{name}: test AUROC {auroc(truth, scores):.3f}; {without:.3f} on the {unseen.sum()} that did not leak", flush=True)
+            print(
+                f"{name}: test AUROC {auroc(truth, scores):.3f}; {without:.3f} on the {unseen.sum()} that did not leak",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -25,7 +25,10 @@ SETS = {
 
 def figures(truth: dict[str, np.ndarray], scores: dict[str, np.ndarray], languages: np.ndarray) -> dict[str, str]:
     right, said = truth["hatecheck"], scores["hatecheck"] > 0.5
-    f1 = {each: f1_score(right[languages == each], said[languages == each], average="macro") for each in sorted(set(languages))}
+    f1 = {
+        each: f1_score(right[languages == each], said[languages == each], average="macro")
+        for each in sorted(set(languages))
+    }
     others = {language: value for language, value in f1.items() if language != "en"}
     both = [np.concatenate([each["dynahate"], each["hatexplain"]]) for each in (scores, truth)]
     return {
@@ -35,7 +38,10 @@ def figures(truth: dict[str, np.ndarray], scores: dict[str, np.ndarray], languag
         "HateCheck, other languages, mean macro-F1": f"{np.mean(list(others.values())):.3f}",
         **{f"  {language}": f"{value:.3f}" for language, value in others.items()},
         "Ordinary posts scored as hate": f"{(scores['tweeteval_sentiment'] > 0.5).mean():.2%}",
-        **{f"{name}, AUROC": f"{roc_auc_score(truth[name], scores[name]):.3f}" for name in ("hatexplain", "amharic_hate", "dynahate")},
+        **{
+            f"{name}, AUROC": f"{roc_auc_score(truth[name], scores[name]):.3f}"
+            for name in ("hatexplain", "amharic_hate", "dynahate")
+        },
         "Calibration error, dynahate and HateXplain": f"{calibration_error(*both):.3f}",
     }
 

@@ -33,11 +33,15 @@ def main() -> None:
     texts = distinct_posts(options.data)
     detector, rates = Detector.load(options.model), {}
 
-    def report(name: str, posts: int, work: Callable[[], object], one: Callable[[list[str]], object] | None = None) -> None:
+    def report(
+        name: str, posts: int, work: Callable[[], object], one: Callable[[list[str]], object] | None = None
+    ) -> None:
         rates[name] = posts / seconds(work)
         alone = one and statistics.median(seconds(lambda text=text: one([text])) for text in texts[-100:])
         latency = f"; one post {alone * 1000:.1f} ms" if alone else ""
-        print(f"{name}: {rates[name]:,.0f} posts/s, {rates[name] / next(iter(rates.values())):.1f}x{latency}", flush=True)
+        print(
+            f"{name}: {rates[name]:,.0f} posts/s, {rates[name] / next(iter(rates.values())):.1f}x{latency}", flush=True
+        )
 
     for form, posts in (("torch", 1000), ("int8", 2000)):
         peer = ToxicBert(form)
@@ -48,7 +52,11 @@ def main() -> None:
     expected = [verdict.scores for verdict in detector.predict(texts[:1000])]
 
     def gap(verdicts: list[dict]) -> float:
-        return max(abs(each["scores"][key] - scores[key]) for each, scores in zip(verdicts, expected, strict=False) for key in scores)
+        return max(
+            abs(each["scores"][key] - scores[key])
+            for each, scores in zip(verdicts, expected, strict=False)
+            for key in scores
+        )
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -56,10 +64,14 @@ def main() -> None:
         command = ["predict", table, "--model", options.model, "--ray", "--out", folder / "out.jsonl"]
         report("Ray Data, start-up included", options.rows, lambda: hatesift(*command))
         print(f"  largest gap to Detector's scores: {gap(lines((folder / 'out.jsonl').read_text())):.4f}")
-        print(f"`hatesift predict --text`: {seconds(lambda: hatesift('predict', '--text', texts[0], '--model', options.model)):.2f} s")
+        one_text = seconds(lambda: hatesift("predict", "--text", texts[0], "--model", options.model))
+        print(f"`hatesift predict --text`: {one_text:.2f} s")
         print(f"`hatesift --help`: {seconds(lambda: hatesift('--help')):.2f} s")
 
-        with serving(folder / "log", "--model", options.model, "max_replicas=1") as server, ThreadPoolExecutor(4) as clients:
+        with (
+            serving(folder / "log", "--model", options.model, "max_replicas=1") as server,
+            ThreadPoolExecutor(4) as clients,
+        ):
             verdicts = []
 
             def send(start: int) -> list[dict]:
@@ -67,7 +79,11 @@ def main() -> None:
                 return server.http.post("/v1/detect/batch", json=body).raise_for_status().json()["verdicts"]
 
             send(12_000)
-            report("HTTP, batches of 250", 10_000, lambda: list(map(verdicts.extend, clients.map(send, range(0, 10_000, 250)))))
+            report(
+                "HTTP, batches of 250",
+                10_000,
+                lambda: list(map(verdicts.extend, clients.map(send, range(0, 10_000, 250)))),
+            )
             print(f"  largest gap to Detector's scores: {gap(verdicts):.4f}")
 
 

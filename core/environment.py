@@ -3,11 +3,12 @@
 import os
 from pathlib import Path
 
-_NO_TELEMETRY = {
+_QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Ray sends one report even when reports are off. Nothing listens on the discard port.
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "ORT_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
@@ -17,7 +18,7 @@ _NO_TELEMETRY = {
 
 
 def silence_dependencies() -> None:
-    for name, value in _NO_TELEMETRY.items():
+    for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
 
 

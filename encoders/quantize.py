@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 # Unsigned activations against signed weights is the pairing that x86 multiplies fastest.
 _ZERO_POINT = 128
-_CONSTANTS = {
+_CONSTANTS: dict[str, np.ndarray] = {
     "q.zero": np.array(_ZERO_POINT, np.uint8),
     "q.one": np.array(1, np.float32),
     "q.step": np.array(1 / 127, np.float32),

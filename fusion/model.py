@@ -90,7 +90,7 @@ def _compile_head(folder: ModelFolder) -> Path:
 
         network = FusionNetwork(folder.recipe.fusion, widths, len(folder.tasks.keys))
         network.load_state_dict(load_file(weights))
-        example = {}
+        example: dict[str, torch.Tensor] = {}
         for steps, (stream, width) in enumerate(widths.items(), start=3):
             example[stream] = torch.zeros(2, steps, width)
             example[f"{stream}_mask"] = torch.ones(2, steps, dtype=torch.bool)
@@ -98,5 +98,10 @@ def _compile_head(folder: ModelFolder) -> Path:
                 example["sources"] = torch.zeros(2, steps, dtype=torch.long)
         runtime.export(network, example, dict.fromkeys(example, (0, 1)), "fp32", target / "fusion.onnx")
 
-    key = [hashlib.sha256(weights.read_bytes()).hexdigest(), folder.recipe.fusion.model_dump(), list(widths), runtime.GRAPH_VERSION]
+    key = [
+        hashlib.sha256(weights.read_bytes()).hexdigest(),
+        folder.recipe.fusion.model_dump(),
+        list(widths),
+        runtime.GRAPH_VERSION,
+    ]
     return hub.made_once("fusion", key, compile_into)

@@ -36,10 +36,13 @@ class Standardize(nn.Module):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
 
-    def fit(self, rows: Tensor) -> None:
+    @classmethod
+    def fitted(cls, rows: Tensor) -> "Standardize":
+        module = cls(rows.shape[1])
         if len(rows) > 1:
             # The floor keeps a feature that hardly varies in training from blowing up on other posts.
-            self.mean, self.spread = rows.mean(0), rows.std(0).clamp(min=0.1 * rows.std().item() + 1e-6)
+            module.mean, module.spread = rows.mean(0), rows.std(0).clamp(min=0.1 * rows.std().item() + 1e-6)
+        return module
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean) / self.spread

@@ -36,7 +36,9 @@ class Policy(BaseModel):
     def with_budget(self, budget: PolicySettings) -> "Policy":
         thresholds = {}
         for language, scores in self.harmless_scores.items():
-            review, flag = np.interp([budget.review_false_alarms, budget.flag_false_alarms], self.budgets, scores)
+            review, flag = np.interp(
+                [budget.review_false_alarms, budget.flag_false_alarms], self.budgets, scores
+            ).tolist()
             flag = max(flag, _LOWEST_FLAG)
             thresholds[language] = Thresholds(review=min(max(review, _LOWEST_REVIEW), flag), flag=flag)
         return self.model_copy(update={"thresholds": thresholds})

@@ -10,7 +10,6 @@ from hatesift.core.reading import SOURCES, WINDOW_S, Channel, Part, Passage, Rea
 from hatesift.core.tasks import Tasks
 
 
-
 @dataclass(slots=True)
 class Words:
     part: int
@@ -112,7 +111,7 @@ def worst(tasks: Tasks, logits: np.ndarray, counts: Sequence[int]) -> np.ndarray
     """For each post and score, the row of `logits` [windows, keys] that speaks for it. Each post has a window."""
     starts = np.cumsum(counts) - counts
     rows = np.repeat(starts[:, None], logits.shape[1], axis=1)
-    for post in np.flatnonzero(np.array(counts) > 1):
+    for post in np.flatnonzero(np.array(counts) > 1).tolist():
         own = logits[starts[post] : starts[post] + counts[post]]
         for _, task, columns in tasks:
             if task.kind == "multiclass":

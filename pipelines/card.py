@@ -1,6 +1,6 @@
 """Writes a model's card from its manifest."""
 
-from hatesift.core.post import MEDIA
+from hatesift.core.reading import CHANNELS_OF
 from hatesift.fusion.folder import CARD, ModelFolder
 from hatesift.pipelines.data.public_sets import PUBLIC_SETS
 
@@ -11,7 +11,7 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 def write_card(folder: ModelFolder) -> None:
     recipe, manifest = folder.recipe, folder.manifest
-    reads = [[kind, ", ".join(recipe.channels(kind)) or "not read"] for kind in ("text", *MEDIA)]
+    reads = [[kind, ", ".join(recipe.channels(kind)) or "not read"] for kind in CHANNELS_OF]
     backbones = {
         each.backbone: each.revision
         for each in (recipe.text, recipe.image, recipe.video, recipe.text and recipe.speech)

@@ -34,7 +34,7 @@ def client() -> Any:
 
 
 def flatten(values: Mapping[str, Any], separator: str, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         name = f"{prefix}{key}"
         flat |= flatten(value, separator, name + separator) if isinstance(value, Mapping) else {name: value}

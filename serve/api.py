@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
@@ -15,7 +16,11 @@ from hatesift.serve.guard import Guard, Shape
 from hatesift.serve.jobs import Jobs
 from hatesift.serve.service import Service
 
-_BODIES = (routes.Batch, moderations.ModerationRequest, *(request for request, _ in perspective_types.METHODS.values()))
+_BODIES: tuple[type[BaseModel], ...] = (
+    routes.Batch,
+    moderations.ModerationRequest,
+    *(request for request, _ in perspective_types.METHODS.values()),
+)
 
 
 def build_api(service: Service, jobs: Jobs) -> FastAPI:

@@ -20,9 +20,9 @@ APP_NAME = "hatesift"
 
 @serve.ingress()
 class Gateway:
-    async def __init__(
+    async def __init__(  # type: ignore[misc]
         self, settings: ServeSettings, first: Pinned, ledger: DeploymentHandle, **stages: DeploymentHandle
-    ) -> None:  # type: ignore[misc]
+    ) -> None:
         self._service = Service(settings, first, stages)
         self._jobs = Jobs(self._service, ledger)
         if settings.model != first.name:

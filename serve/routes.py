@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
 from hatesift.core.post import MEDIA, Post
+from hatesift.core.reading import CHANNELS_OF
 from hatesift.core.tasks import Task
 from hatesift.core.verdict import Verdict
 from hatesift.fusion.folder import CARD
@@ -47,7 +48,7 @@ def json_body(shape: type[BaseModel]) -> dict[str, Any]:
 
 def _posted(shape: type[BaseModel]) -> dict[str, Any]:
     explain = {"name": "explain", "in": "query", "description": "Fill in `evidence`.", "schema": {"type": "boolean"}}
-    described = json_body(shape) | {"parameters": [explain]}
+    described: dict[str, Any] = json_body(shape) | {"parameters": [explain]}
     if shape is Post:
         fields: dict[str, Any] = {name: {"type": "string"} for name in ("id", "text", "language")}
         fields |= {name: {"type": "array", "items": {"type": "string", "format": "binary"}} for name in MEDIA}
@@ -115,7 +116,7 @@ def router(service: Service, jobs: Jobs) -> APIRouter:
             model=folder.label,
             scores=folder.tasks.keys,
             tasks=recipe.tasks,
-            reads={modality: list(recipe.channels(modality)) for modality in ("text", *MEDIA)},
+            reads={modality: list(recipe.channels(modality)) for modality in CHANNELS_OF},
             languages=recipe.text.languages if recipe.text else None,
             thresholds=folder.manifest.policy.thresholds,
             card=card.read_text("utf-8") if card.is_file() else "",

@@ -152,7 +152,7 @@ class Service:
 
 
 def _entries(verdict: Verdict) -> int:
-    chars = sum(len(each.text or "") for each in (*verdict.parts, *verdict.evidence))
+    chars = sum(len(part.text or "") for part in verdict.parts) + sum(len(each.text or "") for each in verdict.evidence)
     return 1 + chars // _CHARS_PER_ENTRY + (len(verdict.parts) + len(verdict.evidence)) // 4
 
 

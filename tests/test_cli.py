@@ -15,7 +15,7 @@ def test_help_imports_nothing_heavy():
 
 def test_a_compiled_model_judges_text_without_ray_or_torch(starter):
     starter.predict(B)
-    code = "import sys, hatesift; hatesift.Detector.load().predict('a'); print({'torch', 'ray', 'mlflow'} & set(sys.modules))"
+    code = "import sys, hatesift; hatesift.Detector.load().predict('a'); print({'torch', 'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -21,13 +21,18 @@ ROOT = Path(__file__).parent.parent
 
 def test_the_cluster_file_fits_rays_schema_and_opens_no_port_to_the_world():
     text = (ROOT / "cluster.yaml").read_text()
-    jsonschema.validate(yaml.safe_load(text), json.loads(files("ray").joinpath("autoscaler/ray-schema.json").read_text()))
+    jsonschema.validate(
+        yaml.safe_load(text), json.loads(files("ray").joinpath("autoscaler/ray-schema.json").read_text())
+    )
     assert "0.0.0.0" not in text
 
 
 def test_a_model_goes_to_the_teams_server_and_comes_back_whole(tmp_path, monkeypatch):
     url = f"http://127.0.0.1:{(port := free_port())}"
-    environment = os.environ | {"HATESIFT_HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    environment = os.environ | {
+        "HATESIFT_HOME": str(tmp_path),
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
     command = [ROOT / "mlflow/start", "--port", str(port), "--workers", "1"]
     server = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 

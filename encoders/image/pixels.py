@@ -17,6 +17,9 @@ _BATCH_ON_GPU = 64
 class PixelNetwork(torch.nn.Module):
     """Any Hugging Face vision model, or the vision tower of one in the CLIP family."""
 
+    mean: torch.Tensor
+    std: torch.Tensor
+
     def __init__(self, folder: Path) -> None:
         super().__init__()
         from transformers import AutoImageProcessor

@@ -1,6 +1,7 @@
 """Any Hugging Face text encoder as a torch module: frozen, with LoRA, or fully tuned."""
 
 from pathlib import Path
+from typing import Any
 
 import regex
 import torch
@@ -109,13 +110,13 @@ class TextNetwork(nn.Module):
         return {**state, "word_ids": ids.cpu(), "word_rows": self.embed(ids).half().cpu()}
 
 
-def _keep_layers(backbone: nn.Module, layers: list[int]) -> None:
+def _keep_layers(backbone: Any, layers: list[int]) -> None:
     config = backbone.config
-    depth = config.num_hidden_layers  # type: ignore[union-attr]
+    depth = config.num_hidden_layers
     stacks = [module for module in backbone.modules() if isinstance(module, nn.ModuleList) and len(module) == depth]
     if not stacks or not layers or max(layers) >= depth:
         raise InputError(f"text.layers must name some of the backbone's layers, from 0 to {depth - 1}.")
     for index in reversed(range(depth)):
         if index not in layers:
             del stacks[0][index]
-    config.num_hidden_layers = len(stacks[0])  # type: ignore[union-attr, assignment]
+    config.num_hidden_layers = len(stacks[0])

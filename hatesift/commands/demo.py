@@ -59,6 +59,6 @@ def _detect(url: str, post: dict[str, Any], folder: Path) -> str:
 
     from hatesift.core.post import MEDIA, as_uri
 
-    body = {key: post[key] for key in ("id", "text") if key in post}
+    body: dict[str, Any] = {key: post[key] for key in ("id", "text") if key in post}
     body |= {key: as_uri((folder / post[key]).read_bytes()) for key in MEDIA if key in post}
     return httpx.post(f"{url}/v1/detect", json=body, timeout=180, trust_env=False).raise_for_status().text

@@ -74,6 +74,7 @@ def hatexplain(folder: Path) -> Iterator[Row]:
             fields = {
                 "label": label,
                 "votes": votes,
+                "shares": {vote: votes.count(vote) / len(votes) for vote in sorted(set(votes))},
                 "hate": votes.count("hatespeech") / len(votes),
                 "offensive": sum(vote != "normal" for vote in votes) / len(votes),
                 "is_hate": int(label == "hatespeech"),

@@ -16,7 +16,7 @@ ENOUGH_POSTS = 20
 @cache
 def _names() -> dict[tuple[str, ...], str]:
     """The words that name each protected group in the bundled English list."""
-    names = {}
+    names: dict[tuple[str, ...], str] = {}
     for line in files("hatesift.recipes").joinpath("written/en.groups.tsv").read_text("utf-8").splitlines():
         category, plural, singular = line.split("\t")
         if category != "other":
@@ -40,7 +40,7 @@ def false_alarms(
 ) -> dict[str, dict[str, float]]:
     """For each group, its harmless posts and the share of them that raised an alarm, worst first."""
     outcomes = defaultdict(list)
-    for row in np.flatnonzero(truth <= 0.5):
+    for row in np.flatnonzero(truth <= 0.5).tolist():
         for group in groups[row]:
             outcomes[group].append(bool(alarmed[row]))
     rates = {group: {"posts": len(each), "rate": sum(each) / len(each)} for group, each in outcomes.items()}

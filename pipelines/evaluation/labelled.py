@@ -136,7 +136,8 @@ def _source(selection: Selection, folder: ModelFolder) -> tuple[DataSource, str]
         name = next(iter(own or held), None)
     source = DataSource(set=name, path=None if name else selection.path, columns=selection.columns, labels={})
 
-    splits, columns = set(), set()
+    splits: set[str | None] = set()
+    columns: set[str] = set()
     labels: dict[str, Label] = {}
     for row in labelled_rows(source, (), selection.path):
         splits.add(row.split)

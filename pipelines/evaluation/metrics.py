@@ -59,9 +59,12 @@ def all_metrics(tasks: Tasks, chances: np.ndarray, targets: np.ndarray) -> dict[
 def mean_auroc(tasks: Tasks, chances: np.ndarray, targets: np.ndarray) -> float:
     """Over the tasks, by their weights. Chance level when no task has both answers."""
     found = all_metrics(tasks, chances, targets)
-    pairs = [(found[name].get("auroc"), task.weight) for name, task, _ in tasks]
-    pairs = [(value, weight) for value, weight in pairs if value is not None and weight]
-    return sum(value * weight for value, weight in pairs) / sum(weight for _, weight in pairs) if pairs else 0.5
+    weights = {name: task.weight for name, task, _ in tasks if task.weight and found[name].get("auroc") is not None}
+    return (
+        float(np.average([found[name]["auroc"] for name in weights], weights=list(weights.values())))
+        if weights
+        else 0.5
+    )
 
 
 def _mean(values: list[float | None]) -> float | None:

@@ -77,7 +77,8 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
         if export["agreement"] >= _AGREEMENT and export["mean_gap"] <= _MEAN_GAP:
             break
         say(
-            f"The {precision or 'compiled'} form is not exact enough: {export['agreement']:.1%} of its decisions match."
+            f"The {precision or 'compiled'} form is too inexact: {export['agreement']:.1%} of its decisions match, "
+            f"and its scores are {export['mean_gap']:.4f} off on average."
         )
     else:
         raise HatesiftError("No compiled form of this model matches the trained one.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from hatesift.encoders.text.network import TextNetwork
 from hatesift.encoders.text.tokens import Windower
 from hatesift.fusion.folder import FUSION_WEIGHTS, TEXT_WEIGHTS, ModelFolder
 from hatesift.fusion.locate import locate
-from hatesift.fusion.network import FusionNetwork
+from hatesift.fusion.network import FusionNetwork, Standardize
 from hatesift.fusion.windows import Window, Words, stack, vectors_of, windows_of, worst
 from hatesift.pipelines.training.examples import Example
 
@@ -27,14 +28,16 @@ Laid = tuple[Example, list[Window]]
 _ENOUGH_ROWS = 5000
 
 
-def feature_samples(examples: Iterable[Example], wanted: set[str]) -> dict[Stream, np.ndarray]:
+def feature_samples(examples: Iterable[Example], wanted: Sequence[Stream]) -> dict[Stream, np.ndarray]:
     """Some frozen features of each stream that the data has, to learn their width, mean and spread from."""
-    found: dict[Stream, list[np.ndarray]] = {stream: [] for stream in ("words", *SENSES) if stream in wanted}
+    found: dict[Stream, list[np.ndarray]] = {stream: [] for stream in wanted}
     for example in examples:
         if all(len(rows) >= _ENOUGH_ROWS for rows in found.values()):
             break
         for part in example.reading:
-            rows = [(signal.sense, signal.values[:: 1 + len(signal.values) // 8]) for signal in part.signals]
+            rows: list[tuple[Stream, Any]] = [
+                (each.sense, each.values[:: 1 + len(each.values) // 8]) for each in part.signals
+            ]
             rows += [("words", [w.vector]) for each in part.passages for w in each.windows if w.vector is not None]
             for stream, values in rows:
                 if stream in found:
@@ -56,17 +59,19 @@ class Trainable(nn.Module):
         text = None
         if recipe.text and recipe.text.tuning != "frozen":
             # On a CPU, the backward pass of fused attention is slower than that of plain matrix products.
-            text = TextNetwork(recipe.text, parent and parent.text_weights, "eager" if device.type == "cpu" else "sdpa")
+            text = TextNetwork(
+                recipe.text, parent.text_weights if parent else None, "eager" if device.type == "cpu" else "sdpa"
+            )
             text.unfreeze()
-        wanted = {sense for sense in SENSES if recipe.settings_of(sense)}
-        samples = feature_samples(examples, wanted | {"words"} if recipe.text and not text else {*wanted})
+        frozen: list[Stream] = ["words"] if recipe.text and not text else []
+        samples = feature_samples(examples, frozen + [sense for sense in SENSES if recipe.settings_of(sense)])
         widths: dict[Stream, int] = {"words": text.dim} if text else {}
         widths |= {stream: rows.shape[1] for stream, rows in samples.items()}
         if not widths:
             raise InputError("The training rows hold nothing that this recipe reads.")
         network = cls(recipe, widths, text)
         for stream, rows in samples.items():
-            network.fusion.standardize[stream].fit(torch.from_numpy(rows))
+            network.fusion.standardize[stream] = Standardize.fitted(torch.from_numpy(rows))
         if parent and text and _same_head(parent, network):
             network.fusion.load_state_dict(load_file(parent.path / FUSION_WEIGHTS))
         return network.to(device)

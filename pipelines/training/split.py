@@ -62,13 +62,13 @@ def survey(recipe: Recipe, prepared: Prepared) -> Corpus:
             task.target(name, label)  # Refuses a label that the task does not have, before training starts.
     settings = recipe.train
     shares = settings.validation_share, settings.test_share
-    assigned = assign(*map(np.concatenate, (contents, strata, sides)), shares=shares, seed=settings.seed)
+    assigned = assign(np.concatenate(contents), np.concatenate(strata), np.concatenate(sides), shares, settings.seed)
     by_shard = np.split(assigned, np.cumsum([shard.rows for shard in prepared.shards])[:-1])
     return Corpus(prepared.shards, by_shard, tasks, fingerprint.hexdigest()[:16], prepared.on_gpu)
 
 
 def assign(
-    contents: np.ndarray, strata: np.ndarray, sides: np.ndarray, *, shares: tuple[float, float], seed: int
+    contents: np.ndarray, strata: np.ndarray, sides: np.ndarray, shares: tuple[float, float], seed: int
 ) -> np.ndarray:
     """Gives each unset row a side: stratified by label, with posts of equal content on one side.
 

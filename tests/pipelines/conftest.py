@@ -27,7 +27,7 @@ def job(ray, tiny_text, table, tmp_path_factory):
         speech: null
         text: {{backbone: {tiny_text}, tuning: full, rationales: true, window_tokens: 16, dropout: 0}}
         fusion: {{kind: apart, dim: 16}}
-        train: {{epochs: 6, learning_rate: 1e-2, backbone_learning_rate: 3e-3}}
+        train: {{epochs: 12, patience: 12, learning_rate: 1e-2, backbone_learning_rate: 3e-3}}
     """)
     return lambda *overrides, data=table: load_job(str(recipe), data, overrides)
 

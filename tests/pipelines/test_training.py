@@ -141,8 +141,8 @@ def test_a_frozen_encoder_can_start_from_another_model(job, trained, tmp_path):
 
 def test_an_export_that_drifts_gives_way_to_a_more_exact_one(job, trained, tmp_path, monkeypatch):
     assert trained.folder.recipe.text.precision == "int8"
-    monkeypatch.setattr(finish, "_MEAN_GAP", 1e-5)
-    assert fitted_here(job("train.epochs=1"), tmp_path).recipe.text.precision == "fp32"
+    monkeypatch.setattr(finish, "_MEAN_GAP", trained.folder.manifest.metrics["export"]["mean_gap"] / 4)
+    assert fitted_here(job(), tmp_path).recipe.text.precision == "fp32"
 
 
 @pytest.mark.parametrize("change", ["typos", "transcript", "padding"])

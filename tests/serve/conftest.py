@@ -41,7 +41,7 @@ def server(publish, outside, tmp_path_factory):
         "job_expiry_s=5",
     ]
     settings.append("allow_urls=[127.0.0.1]")
-    proxy = {name: outside.url for name in ("http_proxy", "https_proxy")} | {"no_proxy": "127.0.0.1,localhost"}
+    proxy = dict.fromkeys(("http_proxy", "https_proxy"), outside.url) | {"no_proxy": "127.0.0.1,localhost"}
     log = tmp_path_factory.mktemp("serve") / "log"
     with serving(log, "--model", "models:/live@champion", *settings, **proxy) as running:
         yield running

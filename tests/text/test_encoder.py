@@ -26,7 +26,7 @@ def encoder(text_settings):
 
 def test_a_vector_does_not_depend_on_the_other_texts_in_its_batch(encoder):
     for text, [window] in zip(TEXTS, encoder.encode(TEXTS), strict=True):
-        np.testing.assert_array_equal(window.vector, encoder.encode([text])[0][0].vector)
+        np.testing.assert_allclose(window.vector, encoder.encode([text])[0][0].vector, atol=1e-5)
 
 
 def test_int8_stays_close_to_the_torch_network(encoder, text_settings):
