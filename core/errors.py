@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class HatesiftError(Exception):
@@ -23,7 +26,7 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
     return InputError(f"Unknown {what} '{name}'.{hint}{choices}")
 
 
-def describe(error: ValidationError) -> str:
+def describe(error: "ValidationError") -> str:
     """Says which fields are wrong and why, without their values."""
     faults = [
         (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors()

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from filelock import FileLock
 
 from hatesift.core.environment import compiled_home
 from hatesift.core.errors import InputError
-from hatesift.core.recipe import Backbone
+from hatesift.core.recipe import Backbone, ImageSettings, SpeechSettings, TextSettings
 
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
 
@@ -39,12 +40,22 @@ def fetch(settings: Backbone) -> Path:
         folder = download(offline=False)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
+        near = get_close_matches(settings.backbone, _known_names() - {settings.backbone}, n=1, cutoff=0.8)
         raise InputError(
             f"'{settings.backbone}' is not a folder, and could not be fetched from the Hugging Face hub: {cause}"
+            + (f" Did you mean '{near[0]}'?" if near else "")
         ) from None
     if not _has_weights(folder):
         raise InputError(f"'{settings.backbone}' has no safetensors weights, and we load no pickles.")
     return folder
+
+
+def _known_names() -> set[str]:
+    """Our default backbones, and those that this machine has downloaded."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    held = (path.parts[-3].removeprefix("models--") for path in Path(HF_HUB_CACHE).glob("models--*/snapshots/*"))
+    return {kind().backbone for kind in (TextSettings, ImageSettings, SpeechSettings)} | {name.replace("--", "/") for name in held}
 
 
 def _has_weights(folder: Path) -> bool:

@@ -17,15 +17,14 @@ def write_card(folder: ModelFolder) -> None:
         for each in (recipe.text, recipe.image, recipe.video, recipe.text and recipe.speech)
         if each
     }
+    metrics = manifest.metrics
+    parts = {side: metrics.get(side, {}) for side in ("validation", "test")}
+    parts |= {f"validation: {name.partition('-')[2]}": each for name, each in metrics.get("validation_by_source", {}).items()}
     figures = [
-        [
-            side,
-            task,
-            f"{found['posts']:,}",
-            *("" if found[key] is None else f"{found[key]:.3f}" for key in ("macro_f1", "auroc")),
-        ]
-        for side in ("validation", "test")
-        for task, found in manifest.metrics.get(side, {}).items()
+        [part, task, f"{found['posts']:,}", f"{found['macro_f1']:.3f}", f"{found['auroc']:.3f}"]
+        for part, tasks in parts.items()
+        for task, found in tasks.items()
+        if found["auroc"] is not None
     ]
     thresholds = [[name, f"{each.review:.3f}", f"{each.flag:.3f}"] for name, each in manifest.policy.thresholds.items()]
     languages = recipe.text and recipe.text.languages
@@ -42,7 +41,7 @@ def write_card(folder: ModelFolder) -> None:
         "## Training data",
         _data(folder),
         "## Measured after training",
-        _table(["Split", "Task", "Posts", "Macro-F1", "AUROC"], figures),
+        _table(["Posts from", "Task", "Posts", "Macro-F1", "AUROC"], figures),
         "## Thresholds",
         _table(["Language", "Review from", "Flag from"], thresholds),
     ]
@@ -52,6 +51,8 @@ def write_card(folder: ModelFolder) -> None:
 def _data(folder: ModelFolder) -> str:
     sets = [PUBLIC_SETS[name] for name in dict.fromkeys(source.set for source in folder.recipe.data if source.set)]
     lines = [f"Fingerprint: `{folder.manifest.data_fingerprint}`."]
+    if parent := folder.recipe.train.start_from:
+        lines.append(f"Training started from `{parent}`, whose data and terms bear on this model too.")
     if sets:
         rows = [[f"[{each.title}]({each.url})" if each.url else each.title, each.credit, each.licence] for each in sets]
         lines.append(_table(["Set", "Credit", "Stated licence"], rows))

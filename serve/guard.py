@@ -1,9 +1,8 @@
-"""Stands before every route: request ids, API keys, limits on bodies and load, metrics, and the shape of refusals."""
+"""Stands before every route: API keys, limits on bodies and load, metrics, and the shape of refusals."""
 
 import hmac
 import logging
 import re
-import secrets
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -22,7 +21,6 @@ logger = logging.getLogger("ray.serve")
 
 Shape = Callable[[Refusal, str], tuple[int, dict[str, object]]]
 _OPEN = re.compile(r"/(healthz|readyz|docs|openapi\.json|static-offline-docs/[\w.-]+)")
-_REQUEST_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 # Bodies smaller than this are never refused for the room that larger ones take.
 _SMALL_BYTES = 2**16
 
@@ -38,15 +36,14 @@ class Guard:
             await self._app(scope, receive, send)
             return
         headers, started = Headers(scope=scope), time.perf_counter()
+        # Serve makes one up if the client sent none, and puts it on the reply.
         request_id = headers.get("x-request-id", "")
-        request_id = request_id if _REQUEST_ID.fullmatch(request_id) else secrets.token_hex(12)
         status = held = 0
 
-        async def send_marked(message: Message) -> None:
+        async def send_noted(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message.get("headers", ()), (b"x-request-id", request_id.encode())]
             await send(message)
 
         async def receive_counted() -> Message:
@@ -63,12 +60,12 @@ class Guard:
             if not _OPEN.fullmatch(scope["path"]):
                 self._check_key(scope, headers)
                 self._check_load(scope, headers)
-            await self._app(scope, receive_counted, send_marked)
+            await self._app(scope, receive_counted, send_noted)
         except ClientDisconnect:
             status = 499
         except Exception as error:
             if not status:
-                await self._refuse(error, scope, request_id)(scope, receive, send_marked)
+                await self._refuse(error, scope, request_id)(scope, receive, send_noted)
         finally:
             self._requests -= 1
             self._bytes -= held

@@ -36,7 +36,7 @@ _NEVER_SCORED = {
     "LIKELY_TO_REJECT", "SPAM", "UNSUBSTANTIAL", "AFFINITY", "COMPASSION", "CURIOSITY", "NUANCE", "PERSONAL_STORY",
     "REASONING", "RESPECT",
 }  # fmt: skip
-_SENTENCE = re.compile(r"\S.*?(?:[.!?]+(?=\s)|[。！？؟።]|$)", re.MULTILINE)
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？؟።]|$)", re.MULTILINE)
 _STATUS = {403: "PERMISSION_DENIED", 429: "RESOURCE_EXHAUSTED", 500: "INTERNAL", 503: "UNAVAILABLE"}
 
 

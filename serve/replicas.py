@@ -57,7 +57,7 @@ class TextReplica:
 class MediaReplica:
     async def __init__(self, first: Pinned, threads: int, modality: Media) -> None:  # type: ignore[misc]
         # Where they share cores, chat goes before media.
-        os.nice(15)
+        os.nice(8)
         self._modality = modality
         self._readers = _ByModel(lambda model: MediaReader(model.open().recipe, threads))
         await self.warm(first)

@@ -101,7 +101,7 @@ def normalize(original: str) -> Normalized:
         result.substitute(_WORD, lambda word: _one_script(word, latin))
     result.apply(_close_gaps(result.text))
     if _ODD_LETTERS.search(result.text):
-        result.substitute(_LEET_WORD, _respell)
+        result.substitute(_LEET_WORD, lambda word: _respell(word) if len(word) <= _MAX_WORD else word)
     return result
 
 
@@ -120,7 +120,7 @@ def _close_gaps(text: str) -> Iterator[Edit]:
 @lru_cache(maxsize=50_000)
 def _respell(word: str) -> str:
     """The real word behind stretched letters, or behind digits that stand for letters."""
-    if len(word) > _MAX_WORD or not _ODD_LETTERS.search(word):
+    if not _ODD_LETTERS.search(word):
         return word
     if _STRETCHED.search(word):
         word = max([_STRETCHED.sub(r"\1\1", word), _STRETCHED.sub(r"\1", word), word], key=frequency)

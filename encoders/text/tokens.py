@@ -12,7 +12,7 @@ from hatesift.core.recipe import TextSettings
 from hatesift.encoders import hub
 from hatesift.encoders.text.normalize import normalize
 
-_SENTENCE_END = re.compile(r"[.!?]+[\"'”’)]*(?=\s)|[\n。؟।።]")
+_SENTENCE_END = re.compile(r"[.!?][\"'”’)]{0,3}(?=\s)|[\n。؟।።]")
 
 
 def load_tokenizer(settings: TextSettings) -> Tokenizer:

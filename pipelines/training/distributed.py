@@ -43,8 +43,8 @@ def fit_on_ray(recipe: Recipe, corpus: Corpus, run: Run, folder: Path) -> None:
     threads = min(recipe.train.threads or threads, max(1, cpus // workers))
     key = hashlib.sha256(f"{recipe.model_dump_json()} {feature_settings(recipe)} {corpus.fingerprint}".encode())
     name = f"{recipe.name}-{key.hexdigest()[:12]}"
-    # A worker waits at each epoch's end until Ray next looks at it. A head's epochs are far shorter than Ray's 2 s.
-    os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "2" if tuned else "0.1"
+    # A worker waits at each epoch's end until Ray next looks at it. Many epochs are far shorter than Ray's 2 s.
+    os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5" if tuned else "0.1"
     system, path = filesystem(storage("checkpoints"))
     trainer = ray.train.torch.TorchTrainer(
         _work,

@@ -1,12 +1,17 @@
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import psutil
 import pytest
 import torch
 from made_up import posts, write_table
 from safetensors.torch import load_file
+from served import until
 
 from hatesift import Detector, InputError
+from hatesift.core.environment import home
 from hatesift.core.recipe import AugmentSettings
 from hatesift.pipelines.tracking import client
 from hatesift.pipelines.train import corpus_on_ray, train
@@ -105,6 +110,24 @@ def test_a_resumed_run_has_the_same_losses(job, tmp_path):
     whole.save_checkpoint(tmp_path)
     resumed.load_checkpoint(tmp_path)
     assert list(resumed.epochs()) == list(epochs)
+
+
+def test_training_carries_on_from_its_checkpoint_when_its_worker_dies(job):
+    def kill_after_an_epoch():
+        until(lambda: list(home().glob("checkpoints/killed-*/checkpoint_2*")))
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if "".join(process.cmdline()).startswith("ray::RayTrainWorker"):
+                    process.kill()
+                    return True
+
+    with ThreadPoolExecutor() as pool:
+        killed = pool.submit(kill_after_an_epoch)
+        run = train(job("name=killed", "train.epochs=6")).run
+    epochs = [point.step for point in client().get_metric_history(run.id, "train/loss")]
+    assert killed.result()
+    assert sorted(set(epochs)) == [1, 2, 3, 4, 5, 6]
+    assert len(epochs) <= 7
 
 
 def test_training_stops_when_validation_stops_improving(job):

@@ -58,8 +58,9 @@ def test_openai_hate_covers_words_in_an_image_and_an_unread_one_is_an_error(mode
 
 
 def test_openai_refuses_a_wrong_key_in_its_own_way(server):
-    with pytest.raises(openai.AuthenticationError, match="invalid_api_key"):
+    with pytest.raises(openai.AuthenticationError, ) as error:
         openai.OpenAI(base_url=f"{server.url}/v1", api_key="guess").moderations.create(input=B)
+    assert error.value.code == "invalid_api_key"
 
 
 def test_perspective_scores_sentences_at_utf16_offsets(comments):
@@ -114,5 +115,6 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--seed", "0"]
     command += ["-H", f"Authorization: Bearer {KEY}", "--max-examples", "25", "--phases", "examples,coverage,fuzzing"]
     command += ["--checks", "not_a_server_error,response_schema_conformance", "--suppress-health-check", "all"]
+    command += ["--request-timeout", "180"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:]
