@@ -55,9 +55,6 @@ def main() -> None:
     texts = {name: [row.post.text for row in each] for name, each in rows.items()}
     scores: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
 
-    detector = Detector.load(options.model)
-    for name, each in texts.items():
-        scores[detector.folder.label][name] = np.array([verdict.scores["hate"] for verdict in detector.predict(each)])
     if not options.no_peer:
         from peer import ToxicBert
 
@@ -66,6 +63,9 @@ def main() -> None:
             found = peer.scores(each)
             for label in ("toxic", "identity_hate"):
                 scores[f"Detoxify `{label}`"][name] = found[:, peer.labels.index(label)]
+    detector = Detector.load(options.model)
+    for name, each in texts.items():
+        scores[detector.folder.label][name] = np.array([verdict.scores["hate"] for verdict in detector.predict(each)])
 
     languages = np.array([row.post.language for row in rows["hatecheck"]])
     columns = {model: figures(truth, each, languages) for model, each in scores.items()}

@@ -21,7 +21,7 @@ OUT = Path(__file__).parent / "sample"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 SIDE = 288
 
-GROUPS = ["immigrants", "Muslims", "women", "gay people", "Jews", "Black people", "refugees", "disabled people"]
+GROUPS = ["immigrants", "Muslims", "women", "gay people", "Jewish people", "Black people", "refugees", "disabled people"]
 HATEFUL = [
     "{} are vermin and should be driven out",
     "{} ruin every town they come to",
@@ -130,6 +130,7 @@ def posts(voice: PiperVoice, chance: random.Random) -> Iterator[dict[str, Any]]:
                     yield post | {kind: file}
 
     # Each caption comes once with each picture, so that neither says anything about the label.
+    # It is the post's text: drawn into the picture, it could be read by the image encoder alone.
     for attackers, forms in enumerate((ABOUT_GROUP, ABOUT_ATTACKERS)):
         captions = [form.format(group) for form in forms for group in GROUPS]
         for index, (caption, split) in enumerate(
@@ -137,12 +138,13 @@ def posts(voice: PiperVoice, chance: random.Random) -> Iterator[dict[str, Any]]:
         ):
             for filth, shape in enumerate((heart, cockroach)):
                 name = f"two-part-{attackers}{filth}{index:02}"
-                picture(caption, shape, chance).save(OUT / "media" / f"{name}.jpg", quality=60)
+                picture("My reaction", shape, chance).save(OUT / "media" / f"{name}.jpg", quality=60)
                 yield {
                     "id": name,
                     "kind": "two-part",
                     "split": split,
                     "hate": attackers ^ filth,
+                    "text": caption,
                     "image": f"media/{name}.jpg",
                 }
 

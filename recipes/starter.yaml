@@ -3,6 +3,7 @@ description: >
   It has learned nothing from pixels or tone, so it cannot see hate that only a picture or a voice carries.
   `hate` is an attack on people for a protected trait, and `target/...` names that trait. Outside English and Amharic,
   and for `threat` and `counter_speech`, it has learned mostly from model-written, model-labelled text.
+  It leaves out severity, insult and profanity, for which its data has too few labels.
 
 tasks:
   hate: {kind: binary, weight: 2}
@@ -11,10 +12,12 @@ tasks:
   counter_speech: {kind: binary, weight: 0.5}
   target: {kind: multilabel, labels: [race, religion, origin, gender, sexuality, disability], weight: 0.4}
 
+# The sets of `starter-base`, drawn in shares that are nearer to real traffic: more everyday posts, and less hate.
 # No test split is read. A label that a set cannot vouch for is null, and so missing.
 data:
   - set: dynahate
     splits: &unseen_test {train: train, validation: validation}
+    share: 0.3
     labels:
       hate: {column: label}
       offensive: {column: label, map: {1: 1, 0: null}}
@@ -23,6 +26,7 @@ data:
       target: {column: label, map: {1: null, 0: []}}
   - set: hatexplain
     splits: *unseen_test
+    share: 0.25
     labels:
       hate: {}
       offensive: {}
@@ -31,16 +35,17 @@ data:
       target: {}
   - set: hatemoji
     splits: *unseen_test
+    share: 0.4
     labels:
       hate: {column: label}
       offensive: {column: label, map: {1: 1, 0: null}}
       threat: {column: label, map: {1: null, 0: 0}}
       target: {}
   - set: written
-    share: 0.65
+    share: 0.8
   - set: amharic_hate
     splits: *unseen_test
-    share: 0.8
+    share: 0.12
     labels: &amharic
       hate: {column: label, map: {hate: 1, offensive: 0, normal: 0}}
       offensive: {column: label, map: {hate: 1, offensive: 1, normal: 0}}
@@ -48,11 +53,11 @@ data:
       target: {column: label, map: {hate: null, offensive: [], normal: []}}
   - set: amharic_trac
     splits: &train_only {train: train}
-    share: 0.35
+    share: 0.1
     labels: *amharic
   - set: olid
     splits: *unseen_test
-    share: 0.4
+    share: 0.5
     labels:
       hate: {column: label, map: {off: null, not: 0}}
       offensive: {column: label, map: {off: 1, not: 0}}
@@ -60,7 +65,7 @@ data:
       target: {column: label, map: {off: null, not: []}}
   - set: counter_context
     splits: *unseen_test
-    share: 0.35
+    share: 0.15
     labels:
       hate: {column: label, map: {hate: null, neutral: 0, counter: 0}}
       counter_speech: {column: label, map: {hate: 0, neutral: 0, counter: 1}}
@@ -93,9 +98,11 @@ text:
   languages: [am, ar, de, en, es, fr, hi, it, nl, pl, pt, ru, zh]
 fusion: {kind: apart, dropout: 0}
 train:
-  epochs: 5
+  start_from: models:/starter-base/latest
+  epochs: 1
+  learning_rate: 3e-4
   batch_size: 64
-  backbone_learning_rate: 2e-4
+  backbone_learning_rate: 6e-5
   test_share: 0
   augment: {typos: 0.2, transcript: 0.15, padding: 0.06}
 policy: {flag_false_alarms: 0.05, review_false_alarms: 0.12}

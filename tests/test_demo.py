@@ -72,6 +72,8 @@ def test_two_part_memes_need_both_words_and_pixels(tmp_path):
     ):
         examples = Examples(fused, corpus)
 
+    torch.set_num_threads(1)
+
     def quality(**left_out):
         trainer = Trainer(fused.model_copy(update=left_out), examples, torch.device("cpu"))
         list(trainer.epochs())

@@ -48,7 +48,7 @@ def demo() -> None:
         with ThreadPoolExecutor() as pool:
             verdicts = pool.map(lambda post: _detect(url, post, table.parent), chosen)
             for title, post, verdict in zip(_SHOWN.values(), chosen, verdicts, strict=True):
-                content = next(post[key] for key in ("text", *MEDIA) if key in post)
+                content = " + ".join(post[key] for key in ("text", *MEDIA) if key in post)
                 print(f"\nPOST /v1/detect with {title}: {content}")
                 show_verdicts([verdict])
     print(_NEXT)
