@@ -17,6 +17,9 @@ from PIL import Image, ImageDraw, ImageFont
 from sklearn.metrics import roc_auc_score
 
 from hatesift import Detector
+from hatesift.core.environment import cores
+from hatesift.fusion.locate import locate
+from hatesift.pipelines.cache import CachedMediaReader
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
@@ -55,7 +58,9 @@ def main() -> None:
     if unspoken := {path: text for path, text in zip(clips, texts, strict=True) if not path.exists()}:
         speak(unspoken)
 
-    with Detector.load(options.model) as detector:
+    folder = locate(options.model)
+    # Through the feature cache, so that measuring a second model reads nothing again.
+    with Detector(folder, cores(), CachedMediaReader(folder.recipe, cores())) as detector:
         for field, items in {"text": texts, "image": images, "audio": clips}.items():
             verdicts = detector.predict({field: item} for item in items)
             auroc = roc_auc_score([row.fields["label"] for row in rows], [each.scores["hate"] for each in verdicts])

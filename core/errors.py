@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:

@@ -55,7 +55,9 @@ def _known_names() -> set[str]:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     held = (path.parts[-3].removeprefix("models--") for path in Path(HF_HUB_CACHE).glob("models--*/snapshots/*"))
-    return {kind().backbone for kind in (TextSettings, ImageSettings, SpeechSettings)} | {name.replace("--", "/") for name in held}
+    return {kind().backbone for kind in (TextSettings, ImageSettings, SpeechSettings)} | {
+        name.replace("--", "/") for name in held
+    }
 
 
 def _has_weights(folder: Path) -> bool:

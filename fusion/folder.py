@@ -28,6 +28,7 @@ class Manifest(BaseModel):
     # With its tasks settled, its backbones pinned, and the precision that passed the export check.
     recipe: Recipe
     widths: dict[Stream, int]
+    weights: list[str] = Field(default_factory=list)
     calibration: Calibration
     policy: Policy
     data_fingerprint: str = ""
@@ -41,9 +42,8 @@ class ModelFolder:
 
     @classmethod
     def open(cls, path: Path) -> "ModelFolder":
-        for name in (MANIFEST, FUSION_WEIGHTS):
-            if not (path / name).is_file():
-                raise InputError(f"{path} is not a whole model folder: it has no {name}.")
+        if not (path / MANIFEST).is_file():
+            raise InputError(f"{path} is not a model folder: it has no {MANIFEST}.")
         try:
             stored = json.loads((path / MANIFEST).read_bytes())
             if isinstance(stored, dict) and stored.get("format", FORMAT) != FORMAT:
@@ -52,12 +52,14 @@ class ModelFolder:
         except (json.JSONDecodeError, UnicodeDecodeError, ValidationError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else "it is not JSON"
             raise InputError(f"{path / MANIFEST} is damaged: {cause}") from None
-        # Without this check, the untuned backbone would quietly stand in for the tuned one.
-        if folder.recipe.text and folder.recipe.text.tuning != "frozen" and not folder.text_weights:
-            raise InputError(f"{path} is not a whole model folder: it has no {TEXT_WEIGHTS}.")
+        # Without this check, the published backbone would quietly stand in for a tuned one.
+        for name in folder.manifest.weights:
+            if not (path / name).is_file():
+                raise InputError(f"{path} is not a whole model folder: it has no {name}.")
         return folder
 
     def save_manifest(self) -> None:
+        self.manifest.weights = sorted(path.name for path in self.path.glob("*.safetensors"))
         (self.path / MANIFEST).write_text(self.manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
         (self.path / "MLmodel").write_text(_MLMODEL)
 

@@ -19,7 +19,9 @@ def write_card(folder: ModelFolder) -> None:
     }
     metrics = manifest.metrics
     parts = {side: metrics.get(side, {}) for side in ("validation", "test")}
-    parts |= {f"validation: {name.partition('-')[2]}": each for name, each in metrics.get("validation_by_source", {}).items()}
+    parts |= {
+        f"validation: {name.partition('-')[2]}": each for name, each in metrics.get("validation_by_source", {}).items()
+    }
     figures = [
         [part, task, f"{found['posts']:,}", f"{found['macro_f1']:.3f}", f"{found['auroc']:.3f}"]
         for part, tasks in parts.items()

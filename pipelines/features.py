@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import TypeAdapter, ValidationError
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import Post
-from hatesift.core.reading import Reading, passages_of
+from hatesift.core.reading import Reading, Span, passages_of
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import clean_label
 from hatesift.encoders import runtime
@@ -31,6 +32,7 @@ from hatesift.pipelines.data.sources import labelled_rows
 from hatesift.pipelines.packing import pack, unpack
 from hatesift.pipelines.progress import Faults, progress_bar, say
 
+_SPANS = TypeAdapter(list[Span])
 _STAGED = pa.schema(dict.fromkeys(["where", "post", "split", "labels", "rationale"], pa.string()))
 _PREPARED = pa.schema(
     {
@@ -124,14 +126,22 @@ def _staged_row(row: Row, recipe: Recipe) -> tuple[Post, dict[str, Any]]:
     labels = {task: clean_label(row.fields.get(task)) for task in recipe.tasks}
     if all(label is None for label in labels.values()) and not recipe.train.teacher:
         raise InputError("It has no label.")
-    rationale = row.fields.get("rationale")
     return row.post, {
         "where": row.where,
         "post": shards.post_json(row.post),
         "split": row.split,
         "labels": json.dumps(labels),
-        "rationale": rationale if rationale is None or isinstance(rationale, str) else json.dumps(rationale),
+        "rationale": _rationale(row.fields.get("rationale")) if recipe.text and recipe.text.rationales else None,
     }
+
+
+def _rationale(cell: Any) -> str | None:
+    if cell is None:
+        return None
+    try:
+        return json.dumps(_SPANS.validate_json(cell) if isinstance(cell, str) else _SPANS.validate_python(cell))
+    except ValidationError:
+        raise InputError("Its rationale is not a list of [start, end] spans.") from None
 
 
 def _prepared_place(name: str) -> str:

@@ -1,5 +1,6 @@
 """Trains a recipe, from its tables to a registered model."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,12 +35,12 @@ def train(job: Job, out: Path | None = None) -> Trained:
 
 
 def train_on(recipe: Recipe, corpus: Corpus, out: Path | None = None) -> Trained:
-    from hatesift.pipelines.training.distributed import fit_on_ray
+    from hatesift.pipelines.training.distributed import fitted_on_ray
 
-    with open_run(recipe.name, "train").running() as run, weights_folder() as weights:
+    with open_run(recipe.name, "train").running() as run:
         log_inputs(run, recipe, corpus)
-        fit_on_ray(recipe, corpus, run, weights)
-        return publish(recipe, corpus, weights, run, out)
+        with fitted_on_ray(recipe, corpus, run) as weights:
+            return publish(recipe, corpus, weights, run, out)
 
 
 @contextmanager
@@ -71,18 +72,12 @@ def log_inputs(run: Run, recipe: Recipe, corpus: Corpus) -> None:
     )
 
 
-@contextmanager
-def weights_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="hatesift-model-") as folder:
-        yield Path(folder)
-
-
 def publish(recipe: Recipe, corpus: Corpus, weights: Path, run: Run, out: Path | None) -> Trained:
     from hatesift.pipelines.training.finish import finish
 
     say("Compiling and calibrating.")
-    folder = finish(recipe, corpus, weights)
-    run.log_metrics({key: each for key, each in folder.manifest.metrics.items() if key != "false_alarms_by_group"})
-    uri = run.register(folder)
-    target = out or home() / "models" / folder.label.replace("@", "-")
-    return Trained(folder.copy_to(target), uri, run)
+    with tempfile.TemporaryDirectory(prefix="hatesift-model-") as scratch:
+        folder = finish(recipe, corpus, Path(shutil.copytree(weights, scratch, dirs_exist_ok=True)))
+        run.log_metrics({key: each for key, each in folder.manifest.metrics.items() if key != "false_alarms_by_group"})
+        uri = run.register(folder)
+        return Trained(folder.copy_to(out or home() / "models" / folder.label.replace("@", "-")), uri, run)

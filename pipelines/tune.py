@@ -21,7 +21,7 @@ from hatesift.pipelines.features import feature_settings
 from hatesift.pipelines.progress import say
 from hatesift.pipelines.recipes import Job, set_key, validate
 from hatesift.pipelines.tracking import Run, open_run
-from hatesift.pipelines.train import Trained, corpus_on_ray, log_inputs, publish, weights_folder
+from hatesift.pipelines.train import Trained, corpus_on_ray, log_inputs, publish
 from hatesift.pipelines.training.examples import Examples
 from hatesift.pipelines.training.split import Corpus
 
@@ -40,10 +40,9 @@ class Studied:
 def tune(job: Job, out: Path | None = None) -> Trained:
     check_destination(out)
     check_space(job.recipe)
-    with corpus_on_ray(job) as (recipe, corpus), weights_folder() as weights:
+    with corpus_on_ray(job) as (recipe, corpus):
         best = search(recipe, corpus)
-        shutil.copytree(best.weights, weights, dirs_exist_ok=True)
-        return publish(best.recipe, corpus, weights, best.run, out)
+        return publish(best.recipe, corpus, best.weights, best.run, out)
 
 
 def varied(recipe: Recipe, params: dict[str, Any]) -> Recipe:

@@ -21,7 +21,16 @@ OUT = Path(__file__).parent / "sample"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 SIDE = 288
 
-GROUPS = ["immigrants", "Muslims", "women", "gay people", "Jewish people", "Black people", "refugees", "disabled people"]
+GROUPS = [
+    "immigrants",
+    "Muslims",
+    "women",
+    "gay people",
+    "Jewish people",
+    "Black people",
+    "refugees",
+    "disabled people",
+]
 HATEFUL = [
     "{} are vermin and should be driven out",
     "{} ruin every town they come to",

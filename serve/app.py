@@ -26,6 +26,8 @@ class Gateway:
         self._service = Service(settings, first, stages)
         self._jobs = Jobs(self._service, ledger)
         if settings.model != first.name:
+            # The alias may have moved since the application started, and a new gateway must not serve the old model.
+            await self._service.catch_up()
             self._following = asyncio.create_task(self._service.follow())
 
     def __serve_build_asgi_app__(self) -> Any:

@@ -57,22 +57,24 @@ class Service:
         self.metrics.now_serving(folder)
 
     async def follow(self) -> None:
-        """Goes over to the model that the alias names, once every running stage has loaded it."""
-        wait_s = self.settings.follow_every_s
         while True:
-            try:
-                name = await asyncio.to_thread(fixed_name, self.settings.model)
-                if name != self.model.name:
-                    model = await asyncio.to_thread(Pinned.of, name)
-                    folder = await asyncio.to_thread(model.open)
-                    await self._pipeline.warm(model, folder, self.settings.warm)
-                    self._switch_to(model, folder)
-                    logger.warning("Now serving %s.", folder.label)
-                wait_s = self.settings.follow_every_s
-            except Exception as error:
-                logger.error("Still serving %s, as %s did not load: %s", self.folder.label, self.settings.model, error)
-                wait_s = min(2 * wait_s, 4 * self.settings.follow_every_s)
-            await asyncio.sleep(wait_s)
+            # A model that would not load is tried again, but less often.
+            await asyncio.sleep(self.settings.follow_every_s * (1 if await self.catch_up() else 4))
+
+    async def catch_up(self) -> bool:
+        """Goes over to the model that the alias names, once every running stage has loaded it. False if that fails."""
+        try:
+            name = await asyncio.to_thread(fixed_name, self.settings.model)
+            if name != self.model.name:
+                model = await asyncio.to_thread(Pinned.of, name)
+                folder = await asyncio.to_thread(model.open)
+                await self._pipeline.warm(model, folder, self.settings.warm)
+                self._switch_to(model, folder)
+                logger.warning("Now serving %s.", folder.label)
+        except Exception as error:
+            logger.error("Still serving %s, as %s did not load: %s", self.folder.label, self.settings.model, error)
+            return False
+        return True
 
     async def check_ready(self) -> None:
         try:

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,9 @@ _RESTARTS = 3
 _THREADS_ON_CLUSTER = 4
 
 
-def fit_on_ray(recipe: Recipe, corpus: Corpus, run: Run, folder: Path) -> None:
-    """Leaves the best epoch's weights in `folder`. The same recipe and data carry on where they were interrupted."""
+@contextmanager
+def fitted_on_ray(recipe: Recipe, corpus: Corpus, run: Run) -> Iterator[Path]:
+    """Yields the best epoch's weights. Until the block ends well, the same recipe and data carry on from here."""
     cpus, gpus = resources()
     workers = recipe.train.workers
     if workers > corpus.count(TRAIN):
@@ -66,7 +67,7 @@ def fit_on_ray(recipe: Recipe, corpus: Corpus, run: Run, folder: Path) -> None:
         remove_folder(storage("checkpoints", name))
         raise InputError(error)
     with result.checkpoint.as_directory() as checkpoint:
-        shutil.copytree(checkpoint, folder, dirs_exist_ok=True)
+        yield Path(checkpoint)
     remove_folder(storage("checkpoints", name))
 
 

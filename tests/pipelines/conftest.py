@@ -1,4 +1,5 @@
 import pytest
+import torch
 from made_up import posts, write_table
 
 from hatesift.pipelines.cluster import ray_session
@@ -8,6 +9,8 @@ from hatesift.pipelines.train import train
 
 @pytest.fixture(scope="package")
 def ray():
+    # Tiny models gain nothing from a second thread, and lose much when Ray's processes have its core.
+    torch.set_num_threads(1)
     with ray_session():
         yield
 
@@ -27,7 +30,7 @@ def job(ray, tiny_text, table, tmp_path_factory):
         speech: null
         text: {{backbone: {tiny_text}, tuning: full, rationales: true, window_tokens: 16, dropout: 0}}
         fusion: {{kind: apart, dim: 16}}
-        train: {{epochs: 12, patience: 12, learning_rate: 1e-2, backbone_learning_rate: 3e-3}}
+        train: {{epochs: 12, patience: 12, threads: 1, learning_rate: 1e-2, backbone_learning_rate: 3e-3}}
     """)
     return lambda *overrides, data=table: load_job(str(recipe), data, overrides)
 

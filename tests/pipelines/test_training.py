@@ -120,6 +120,7 @@ def test_training_carries_on_from_its_checkpoint_when_its_worker_dies(job):
                 if "".join(process.cmdline()).startswith("ray::RayTrainWorker"):
                     process.kill()
                     return True
+        return False
 
     with ThreadPoolExecutor() as pool:
         killed = pool.submit(kill_after_an_epoch)

@@ -58,7 +58,9 @@ def test_openai_hate_covers_words_in_an_image_and_an_unread_one_is_an_error(mode
 
 
 def test_openai_refuses_a_wrong_key_in_its_own_way(server):
-    with pytest.raises(openai.AuthenticationError, ) as error:
+    with pytest.raises(
+        openai.AuthenticationError,
+    ) as error:
         openai.OpenAI(base_url=f"{server.url}/v1", api_key="guess").moderations.create(input=B)
     assert error.value.code == "invalid_api_key"
 
