@@ -12,11 +12,12 @@ from pathlib import Path
 
 import psutil
 from common import memory_of, options_parser
-from made_up import posts, write_table
+from made_up import hatesift, posts, write_table
 
 
 def main() -> None:
     model, results = options_parser(__doc__, data=False).parse_args().model, []
+    hatesift("predict", "--text", "a", "--model", model)  # Compiling takes more memory than any table does.
     with tempfile.TemporaryDirectory() as name:
         for rows in (100_000, 1_000_000):
             table = write_table(
