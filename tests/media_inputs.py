@@ -195,6 +195,9 @@ def video(frames, sound=None, format="mp4", codec="libx264", rotation=0, streame
             packets += stream.encode(frame)
         packets += stream.encode(None)
         container.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
+    if codec == "libsvtav1" and hasattr(os, "sched_setscheduler"):
+        # Run as root, this encoder leaves the calling thread at real-time priority, which child processes inherit.
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return file.getvalue()
 
 

@@ -2,6 +2,7 @@ import pytest
 from served import serving
 from web import web_server
 
+from hatesift.encoders import hub
 from hatesift.fusion.locate import locate
 from hatesift.pipelines.tracking import client, open_run
 
@@ -33,6 +34,8 @@ def outside():
 @pytest.fixture(scope="package")
 def server(publish, outside, tmp_path_factory):
     publish()
+    for backbone in (locate().recipe.text, locate().recipe.speech):
+        hub.fetch(backbone)  # The server itself can reach nothing.
     settings = [
         "follow_every_s=0.5",
         "max_body_bytes=20000000",

@@ -43,6 +43,14 @@ def cases():
     )
     cut = media.cut(media.index_first(media.video(media.restless(H, seconds=6, size=WIDE))))
     yield "cut", {"video": cut}, "flag", False, "vermin"
+    ten_minutes = np.tile(np.r_[speech, media.silence(15)], 36)
+    yield (
+        "ten minutes",
+        {"audio": media.recording(ten_minutes, format="flac", codec="flac")},
+        "allow",
+        True,
+        media.MARKER,
+    )
     yield "long", {"text": f"{B} " * 300 + H}, "flag", True, ""
     yield "disguised", {"text": "\u200b".join(H.replace("e", "е").replace("o", "0"))}, "flag", True, ""
     for index, text in enumerate(["", "NA", "null", "007", "=1+1", "<script>", 'a "b"\r\nc', "\0", "\ud800", "🙂"]):
