@@ -95,7 +95,7 @@ def judge_labelled(
             scored.append(index)
             chances.append(list(verdict["scores"].values()))
             decisions.append(verdict["decision"])
-            groups.append(_groups(group) or mentioned(words))
+            groups.append(mentioned(words) if group is None else _groups(group))
             excerpts.append((where, words[:_EXCERPT_CHARS]))
     skipped.report("left out")
     incomplete.report("could not be checked in full")

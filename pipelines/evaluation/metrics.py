@@ -44,8 +44,8 @@ def task_metrics(task: Task, chances: np.ndarray, targets: np.ndarray) -> dict[s
     return {
         "posts": int(rows.sum()),
         "accuracy": float(right.mean()),
-        "precision": _mean(precision[shown].tolist()),
-        "recall": _mean(recall[shown].tolist()),
+        "precision": _mean(precision[shown].tolist()) if claimed[shown].any() else None,
+        "recall": _mean(recall[shown].tolist()) if true[shown].any() else None,
         "macro_f1": _mean(f1[occurring].tolist()),
         "weighted_f1": float(f1 @ true / true.sum()) if true.any() else None,
         "auroc": _mean(aurocs),
