@@ -8,6 +8,8 @@ from hatesift.core.post import Modality
 
 Decision = Literal["allow", "review", "flag"]
 Status = Literal["checked", "partial", "failed"]
+# `full` adds what takes many more passes through the model.
+Explain = bool | Literal["full"]
 
 
 def _absent(value: Any) -> bool:
@@ -33,6 +35,14 @@ class Evidence(BaseModel):
     weight: float
 
 
+class Correction(BaseModel):
+    """A moderator decided this post, or one like it. The scores are still the model's."""
+
+    case: str = Field(description="The id of the corrected post in the review store.")
+    match: Literal["repeat", "near_copy"]
+    model_decision: Decision
+
+
 class Verdict(BaseModel):
     id: str | int | None = None
     decision: Decision
@@ -41,3 +51,4 @@ class Verdict(BaseModel):
     scores: dict[str, float] = Field(description="Calibrated probabilities. Empty when nothing could be read.")
     parts: list[PartVerdict]
     evidence: list[Evidence] = Field(default_factory=list)
+    correction: Correction | None = Field(None, exclude_if=_absent)

@@ -15,7 +15,7 @@ from ray.serve.handle import DeploymentHandle
 from hatesift.core.errors import InputError
 from hatesift.core.post import Item, Media, Post
 from hatesift.core.reading import Part, failed
-from hatesift.core.verdict import Verdict
+from hatesift.core.verdict import Explain, Verdict
 from hatesift.fusion.decide import Header
 from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.locate import Pinned, fixed_name
@@ -45,7 +45,7 @@ class Service:
     def __init__(self, settings: ServeSettings, first: Pinned, handles: Mapping[str, DeploymentHandle]) -> None:
         self.settings, self.metrics = settings, Metrics()
         self.fetcher = Fetcher(settings.allow_urls, settings.max_body_bytes)
-        self._pipeline = Pipeline(handles, self.metrics, settings.deadline_s)
+        self.pipeline = Pipeline(handles, self.metrics, settings.deadline_s)
         self._cache: TTLCache[bytes, Verdict] = TTLCache(settings.cache_entries, _CACHE_S, getsizeof=_entries)
         self._queued = {"posts": 0, "media": 0}
         for kind in self._queued:
@@ -68,7 +68,7 @@ class Service:
             if name != self.model.name:
                 model = await asyncio.to_thread(Pinned.of, name)
                 folder = await asyncio.to_thread(model.open)
-                await self._pipeline.warm(model, folder, self.settings.warm)
+                await self.pipeline.warm(model, folder, self.settings.warm)
                 self._switch_to(model, folder)
                 logger.warning("Now serving %s.", folder.label)
         except Exception as error:
@@ -78,7 +78,7 @@ class Service:
 
     async def check_ready(self) -> None:
         try:
-            await asyncio.wait_for(self._pipeline.warm(self.model, self.folder, ()), _READY_S)
+            await asyncio.wait_for(self.pipeline.warm(self.model, self.folder, ()), _READY_S)
         except (TimeoutError, RayError, RayServeException):
             raise Refusal("unavailable", "The text encoder or the fusion head does not answer.") from None
 
@@ -102,13 +102,13 @@ class Service:
                 self._queued[kind] -= count
 
     async def detect(
-        self, posts: Sequence[Post | Unreadable], *, explain: bool = False, keep: bool = True
+        self, posts: Sequence[Post | Unreadable], *, explain: Explain = False, keep: bool = True
     ) -> list[Verdict]:
         with self.admitted(posts):
             return await self.judge(posts, explain, self.settings.deadline_s, keep=keep)
 
     async def judge(
-        self, posts: Sequence[Post | Unreadable], explain: bool, within_s: float, *, keep: bool = True
+        self, posts: Sequence[Post | Unreadable], explain: Explain, within_s: float, *, keep: bool = True
     ) -> list[Verdict]:
         """For posts that have been admitted. With `keep`, their verdicts may be cached."""
         # Read once: whatever goes live meanwhile, one model judges the whole request.
@@ -121,7 +121,7 @@ class Service:
                 known = {key: verdict for key in keys if (verdict := self._cache.get(key))}
                 fresh = {key: post for key, post in zip(keys, planned, strict=True) if key not in known}
                 self.metrics.cache_hits.inc(len(posts) - len(fresh))
-                judged = await self._pipeline.judge(model, list(fresh.values()), explain, deadline) if fresh else []
+                judged = await self.pipeline.judge(model, list(fresh.values()), explain, deadline) if fresh else []
         except TimeoutError:
             raise Refusal("deadline", f"No verdict within {within_s:g} s. Try again.") from None
         for key, verdict in zip(fresh, judged, strict=True):
@@ -158,11 +158,11 @@ def _entries(verdict: Verdict) -> int:
     return 1 + chars // _CHARS_PER_ENTRY + (len(verdict.parts) + len(verdict.evidence)) // 4
 
 
-async def _key(model: Pinned, explain: bool, post: Planned) -> bytes:
+async def _key(model: Pinned, explain: Explain, post: Planned) -> bytes:
     header, parts = post
     digest = hashlib.sha256(repr((model.digest, explain, header.language)).encode())
     for part in parts:
-        kind, content = (f"{part.modality} {part.note}", part.text) if isinstance(part, Part) else part
+        kind, content = (f"{part.modality} {part.note} {part.facts}", part.text) if isinstance(part, Part) else part
         data = content.encode(errors="replace") if isinstance(content, str) else content
         digest.update(f"\0{kind} {type(content).__name__} {len(data)}\0".encode())
         if len(data) > _HASH_INLINE_BYTES:
