@@ -4,20 +4,24 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request
-from fastapi.responses import RedirectResponse
+from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
-from hatesift.serve import moderations, perspective, perspective_types, routes
+from hatesift.core.errors import describe
+from hatesift.serve import console, moderations, perspective, perspective_types, routes, stream
 from hatesift.serve.errors import Refusal
 from hatesift.serve.guard import Guard, Shape
 from hatesift.serve.jobs import Jobs
+from hatesift.serve.review import routes as review
 from hatesift.serve.service import Service
 
 _BODIES: tuple[type[BaseModel], ...] = (
     routes.Batch,
+    review.Feedback,
+    review.Appeal,
     moderations.ModerationRequest,
     *(request for request, _ in perspective_types.METHODS.values()),
 )
@@ -26,15 +30,16 @@ _BODIES: tuple[type[BaseModel], ...] = (
 def build_api(service: Service, jobs: Jobs) -> FastAPI:
     # The offline flavour serves the documentation page's scripts itself, so that a browser asks no other host.
     api = FastAPIOffline(title="hatesift", version=version("hatesift"), redoc_url=None, redirect_slashes=False)
-    for router in (routes.router(service, jobs), moderations.router(service), perspective.router(service)):
-        api.include_router(router)
-    api.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
+    api.include_router(routes.router(service, jobs))
+    for module in (review, moderations, perspective, stream, console):
+        api.include_router(module.router(service))
     shapes: dict[str, Shape] = {
         moderations.PATH: moderations.shape,
         **dict.fromkeys(perspective.PATHS, perspective.shape),
     }
     api.add_middleware(Guard, service=service, shapes=shapes)
     api.add_exception_handler(HTTPException, _no_such_route)
+    api.add_exception_handler(RequestValidationError, _bad_parameter)
 
     generated = api.openapi
 
@@ -49,6 +54,10 @@ def build_api(service: Service, jobs: Jobs) -> FastAPI:
 
     api.openapi = described  # type: ignore[method-assign]
     return api
+
+
+async def _bad_parameter(_: Request, error: Any) -> Any:
+    raise Refusal("invalid_request", describe(error))
 
 
 async def _no_such_route(_: Request, error: Any) -> Any:

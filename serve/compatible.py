@@ -1,6 +1,6 @@
 """What the Perspective and OpenAI formats share: finding our scores by meaning, and having no word for incomplete."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from hatesift.core.verdict import Verdict
 from hatesift.serve.errors import Refusal
@@ -17,13 +17,15 @@ _NAMES = {
 }
 
 
+def concept_keys(keys: Iterable[str]) -> dict[str, str]:
+    """The score that stands for each concept."""
+    by_name = {key.rpartition("/")[2].lower().replace(" ", "_").replace("-", "_"): key for key in reversed(list(keys))}
+    return {concept: by_name[name] for concept, names in _NAMES.items() for name in reversed(names) if name in by_name}
+
+
 def concepts(scores: Mapping[str, float]) -> dict[str, float]:
     """The concepts that these scores really cover."""
-    by_name = {
-        key.rpartition("/")[2].lower().replace(" ", "_").replace("-", "_"): key for key in reversed(list(scores))
-    }
-    keys = {concept: by_name[name] for concept, names in _NAMES.items() for name in reversed(names) if name in by_name}
-    found = {concept: scores[key] for concept, key in keys.items()}
+    found = {concept: scores[key] for concept, key in concept_keys(scores).items()}
     if "offensive" in found:
         # Hate and threats are offensive too, though a model with exclusive classes scores them apart.
         found["offensive"] = max(found.get(concept, 0) for concept in ("offensive", "hate", "threat"))

@@ -12,7 +12,7 @@ from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from hatesift.core.post import Post
-from hatesift.core.verdict import Verdict
+from hatesift.core.verdict import Explain, Verdict
 from hatesift.serve.errors import Refusal
 from hatesift.serve.service import Service
 from hatesift.serve.settings import ServeSettings
@@ -56,7 +56,7 @@ class Jobs:
         self._running: set[asyncio.Task[None]] = set()
         self._held_bytes = 0
 
-    async def submit(self, post: Post, explain: bool) -> Job:
+    async def submit(self, post: Post, explain: Explain, keep: bool) -> Job:
         size = sum(len(item) for _, item in post.media())
         if self._held_bytes + size > 2 * self._service.settings.max_body_bytes:
             raise Refusal("overloaded", "Too much media is waiting. Try again later.")
@@ -66,7 +66,7 @@ class Jobs:
             self._held_bytes += size
             places.callback(self._release, size)
             await self._ask("put", job)
-            task = asyncio.create_task(self._run(job, post, explain, places.pop_all()))
+            task = asyncio.create_task(self._run(job, post, explain, keep, places.pop_all()))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return job
@@ -80,13 +80,16 @@ class Jobs:
 
     async def finish(self) -> None:
         await asyncio.gather(*self._running, return_exceptions=True)
+        if self._service.desk:
+            await self._service.desk.close()
 
     def _release(self, size: int) -> None:
         self._held_bytes -= size
 
-    async def _run(self, job: Job, post: Post, explain: bool, places: ExitStack) -> None:
+    async def _run(self, job: Job, post: Post, explain: Explain, keep: bool, places: ExitStack) -> None:
         with places:
-            judging = asyncio.create_task(self._service.judge([post], explain, self._service.settings.job_deadline_s))
+            within_s = self._service.settings.job_deadline_s
+            judging = asyncio.create_task(self._service.judge([post], explain, within_s, keep=keep))
             while not (await asyncio.wait([judging], timeout=_BEAT_S))[0]:
                 with suppress(Refusal):
                     await self._ask("put", job)

@@ -116,6 +116,8 @@ def _result(verdict: Verdict, deciding: str) -> Moderation:
     holds = {concept: score > 0.5 and (flagged or concept not in decided) for concept, score in scored.items()}
     if flagged and decided:
         holds[max(decided, key=lambda concept: scored[concept])] = True
+    if verdict.correction and not flagged:
+        holds = dict.fromkeys(holds, False)
     assessed = {category: needs for category, needs in _NEEDS.items() if all(each in scored for each in needs)}
     categories = {name: name in assessed and all(holds[each] for each in assessed[name]) for name in _CATEGORIES}
     return Moderation(

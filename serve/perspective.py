@@ -10,10 +10,11 @@ from hatesift.core.post import Post
 from hatesift.encoders.text.language import clear_language, primary
 from hatesift.serve import perspective_types as wire
 from hatesift.serve.bodies import json_of, validated
-from hatesift.serve.compatible import concepts, require_complete
+from hatesift.serve.compatible import concept_keys, concepts, require_complete
 from hatesift.serve.errors import Refusal
+from hatesift.serve.review.cases import with_label
 from hatesift.serve.routes import json_body
-from hatesift.serve.service import Service
+from hatesift.serve.service import Excerpt, Service
 
 PATHS = ANALYZE, SUGGEST, DISCOVERY = (
     "/v1alpha1/comments:analyze",
@@ -77,13 +78,14 @@ def router(service: Service) -> APIRouter:
         openapi_extra=json_body(wire.SuggestCommentScoreRequest),
     )
     async def suggest_score(request: Request) -> Response:
-        """Checks a suggestion and acknowledges it. Nothing is kept."""
+        """Checks a suggestion, and keeps it for moderators and for training if the review store is on."""
         body = validated(wire.SuggestCommentScoreRequest, await json_of(request, _lenient))
         text = _comment(body)
         if not body.attribute_scores or not all(
             each.summary_score or each.span_scores for each in body.attribute_scores.values()
         ):
             raise _invalid("attribute_scores must name an attribute, and each needs a summary score or span scores.")
+        await _keep_suggestion(body, service)
         detected = [clear_language(text) or "und"]
         return _reply(
             wire.SuggestCommentScoreResponse(
@@ -132,6 +134,28 @@ def _comment(body: wire.CommentRequest) -> str:
     return text
 
 
+def _base(attribute: str) -> str:
+    return attribute.partition("@")[0].removesuffix("_EXPERIMENTAL")
+
+
+async def _keep_suggestion(body: wire.SuggestCommentScoreRequest, service: Service) -> None:
+    """It may come from any reader of a site, so it changes no verdict until a moderator has decided."""
+    if service.desk is None:
+        return
+    scores = {
+        name: each.summary_score.value
+        if each.summary_score
+        else max(span.score.value for span in each.span_scores or ())
+        for name, each in body.attribute_scores.items()
+    }
+    seen = await service.examine(Post(text=body.comment.text, language=body.languages[0] if body.languages else None))
+    yes_no = concept_keys(name for name, task, _ in seen.tasks if task.kind == "binary")
+    labels = {
+        task: round(score, 3) for name, score in scores.items() if (task := yes_no.get(_CONCEPTS.get(_base(name), "")))
+    }
+    await service.desk.ask(service.desk.store.suggest, seen, scores, with_label(seen.tasks, labels))
+
+
 async def _analyze(body: wire.AnalyzeCommentRequest, service: Service) -> wire.AnalyzeCommentResponse:
     text, detected = _comment(body), clear_language(body.comment.text)
     # Clients expect a language, and a short comment seldom shows its own.
@@ -143,7 +167,8 @@ async def _analyze(body: wire.AnalyzeCommentRequest, service: Service) -> wire.A
     found = {}
     if wanted:
         language = body.languages[0] if body.languages else None
-        posts = [Post(text=text[start:end], language=language) for start, end in spans]
+        sentences = [Excerpt(text=text[start:end], language=language) for start, end in spans[1:]]
+        posts = [Post(text=text, language=language), *sentences]
         verdicts = await service.detect(posts, keep=not body.do_not_store)
         require_complete(verdicts[0])
         # A sentence that could not be checked gets no score of its own.
@@ -176,7 +201,7 @@ def _answerable(
     ]
     wanted = {}
     for name, options in body.requested_attributes.items():
-        base = name.partition("@")[0].removesuffix("_EXPERIMENTAL")
+        base = _base(name)
         if base not in _CONCEPTS and base not in _NEVER_SCORED:
             raise _invalid(f"Unknown requested attribute: {name}")
         if options and options.score_type not in (None, "PROBABILITY", "SCORE_TYPE_UNSPECIFIED"):

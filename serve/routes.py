@@ -9,13 +9,18 @@ from pydantic import BaseModel
 from hatesift.core.post import MEDIA, Post
 from hatesift.core.reading import CHANNELS_OF
 from hatesift.core.tasks import Task
-from hatesift.core.verdict import Verdict
+from hatesift.core.verdict import Explain, Verdict
 from hatesift.fusion.folder import CARD
 from hatesift.fusion.policy import Thresholds
 from hatesift.serve.bodies import many_posts, one_post
 from hatesift.serve.errors import ErrorReply, Refusal
 from hatesift.serve.jobs import Job, Jobs
 from hatesift.serve.service import Service
+
+ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorReply, "description": "Refused. After 429, wait for `Retry-After` seconds and try again."},
+    "5XX": {"model": ErrorReply, "description": "Failed. After 503, wait for `Retry-After` seconds and try again."},
+}
 
 
 class Batch(BaseModel):
@@ -34,6 +39,7 @@ class ModelInfo(BaseModel):
     languages: list[str] | None
     thresholds: dict[str, Thresholds]
     card: str
+    review_store: bool
 
 
 class Health(BaseModel):
@@ -47,8 +53,19 @@ def json_body(shape: type[BaseModel]) -> dict[str, Any]:
 
 
 def _posted(shape: type[BaseModel]) -> dict[str, Any]:
-    explain = {"name": "explain", "in": "query", "description": "Fill in `evidence`.", "schema": {"type": "boolean"}}
-    described: dict[str, Any] = json_body(shape) | {"parameters": [explain]}
+    explain = {
+        "name": "explain",
+        "in": "query",
+        "description": "Fill in `evidence`. `full` also finds the smallest deletion that changes the decision.",
+        "schema": {"type": "string", "enum": ["true", "false", "1", "0", "full"]},
+    }
+    store = {
+        "name": "store",
+        "in": "query",
+        "description": "False keeps the post out of the review queue, and its verdict out of the cache.",
+        "schema": {"type": "boolean", "default": True},
+    }
+    described: dict[str, Any] = json_body(shape) | {"parameters": [explain, store]}
     if shape is Post:
         fields: dict[str, Any] = {name: {"type": "string"} for name in ("id", "text", "language")}
         fields |= {name: {"type": "array", "items": {"type": "string", "format": "binary"}} for name in MEDIA}
@@ -58,10 +75,17 @@ def _posted(shape: type[BaseModel]) -> dict[str, Any]:
     return described
 
 
-def _explain(request: Request) -> bool:
+def _explain(request: Request) -> Explain:
     value = request.query_params.get("explain", "false").lower() if request.scope["query_string"] else "false"
+    if value not in ("true", "1", "false", "0", "full"):
+        raise Refusal("invalid_request", "explain is true, false or full.")
+    return "full" if value == "full" else value in ("true", "1")
+
+
+def _keep(request: Request) -> bool:
+    value = request.query_params.get("store", "true").lower() if request.scope["query_string"] else "true"
     if value not in ("true", "1", "false", "0"):
-        raise Refusal("invalid_request", "explain is true or false.")
+        raise Refusal("invalid_request", "store is true or false.")
     return value in ("true", "1")
 
 
@@ -71,35 +95,25 @@ def reply(body: BaseModel, status: int = 200, headers: dict[str, str] | None = N
 
 
 def router(service: Service, jobs: Jobs) -> APIRouter:
-    errors: dict[int | str, dict[str, Any]] = {
-        "4XX": {
-            "model": ErrorReply,
-            "description": "Refused. After 429, wait for `Retry-After` seconds and try again.",
-        },
-        "5XX": {
-            "model": ErrorReply,
-            "description": "No verdict. After 503, wait for `Retry-After` seconds and try again.",
-        },
-    }
-    routes = APIRouter(responses=errors, tags=["hatesift"])
+    routes = APIRouter(responses=ERRORS, tags=["hatesift"])
 
     @routes.post("/v1/detect", response_model=Verdict, openapi_extra=_posted(Post))
     async def detect(request: Request) -> Response:
         """Judges one post. Media comes as `data:` URIs or as uploads."""
-        [verdict] = await service.detect([await one_post(request, service)], explain=_explain(request))
+        post = await one_post(request, service)
+        [verdict] = await service.detect([post], explain=_explain(request), keep=_keep(request))
         return reply(verdict)
 
     @routes.post("/v1/detect/batch", response_model=Verdicts, openapi_extra=_posted(Batch))
     async def detect_batch(request: Request) -> Response:
         """Judges posts with one model, in order. One that is not valid gets an incomplete verdict that says why."""
-        return reply(
-            Verdicts(verdicts=await service.detect(await many_posts(request, service), explain=_explain(request)))
-        )
+        posts = await many_posts(request, service)
+        return reply(Verdicts(verdicts=await service.detect(posts, explain=_explain(request), keep=_keep(request))))
 
     @routes.post("/v1/jobs", response_model=Job, status_code=202, openapi_extra=_posted(Post))
     async def submit_job(request: Request) -> Response:
         """Starts judging a post with long media. Poll the address in `Location` for the verdict."""
-        job = await jobs.submit(await one_post(request, service), _explain(request))
+        job = await jobs.submit(await one_post(request, service), _explain(request), _keep(request))
         return reply(job, 202, {"location": f"/v1/jobs/{job.id}"})
 
     @routes.get("/v1/jobs/{job_id}", response_model=Job)
@@ -120,6 +134,7 @@ def router(service: Service, jobs: Jobs) -> APIRouter:
             languages=recipe.text.languages if recipe.text else None,
             thresholds=folder.manifest.policy.thresholds,
             card=card.read_text("utf-8") if card.is_file() else "",
+            review_store=service.desk is not None,
         )
 
     @routes.get("/healthz")

@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cachetools import TTLCache
 from ray.exceptions import RayError
@@ -13,7 +14,7 @@ from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from hatesift.core.errors import InputError
-from hatesift.core.post import Item, Media, Post
+from hatesift.core.post import MEDIA, Item, Media, Post
 from hatesift.core.reading import Part, failed
 from hatesift.core.verdict import Explain, Verdict
 from hatesift.fusion.decide import Header
@@ -24,7 +25,11 @@ from hatesift.serve.errors import Refusal
 from hatesift.serve.fetch import Fetcher
 from hatesift.serve.metrics import Metrics
 from hatesift.serve.pipeline import Pipeline, Planned
+from hatesift.serve.review.cases import Seen
 from hatesift.serve.settings import ServeSettings
+
+if TYPE_CHECKING:
+    from hatesift.serve.review.desk import Desk
 
 logger = logging.getLogger("ray.serve")
 # A verdict may hold the words found in media, so none stays long.
@@ -41,6 +46,10 @@ class Unreadable(NamedTuple):
     cause: str
 
 
+class Excerpt(Post):
+    """A piece of a post that is scored by itself. It is never queued for review."""
+
+
 class Service:
     def __init__(self, settings: ServeSettings, first: Pinned, handles: Mapping[str, DeploymentHandle]) -> None:
         self.settings, self.metrics = settings, Metrics()
@@ -51,6 +60,11 @@ class Service:
         for kind in self._queued:
             self.metrics.queued.labels(kind).set_function(lambda kind=kind: self._queued[kind])  # type: ignore[misc]
         self._switch_to(first, first.open())
+        self.desk: Desk | None = None
+        if settings.review.store:
+            from hatesift.serve.review import desk, store
+
+            self.desk = desk.Desk(store.Store(settings.review))
 
     def _switch_to(self, model: Pinned, folder: ModelFolder) -> None:
         self.model, self.folder = model, folder
@@ -110,7 +124,36 @@ class Service:
     async def judge(
         self, posts: Sequence[Post | Unreadable], explain: Explain, within_s: float, *, keep: bool = True
     ) -> list[Verdict]:
-        """For posts that have been admitted. With `keep`, their verdicts may be cached."""
+        """For posts that have been admitted. With `keep`, their verdicts may be cached, and they may be stored."""
+        since, tasks = time.monotonic(), self.folder.tasks
+        if self.desk:
+            self.desk.look_ahead()
+        planned, verdicts = await self._by_model(posts, explain, within_s, keep)
+        if self.desk:
+            # After the cache, which so holds only the model's own verdicts.
+            seen = {
+                index: Seen(_as_fetched(post, planned[index]), verdicts[index], tasks)
+                for index, post in enumerate(posts)
+                if isinstance(post, Post)
+            }
+            for index, verdict in zip(seen, await self.desk.corrected(list(seen.values()), since), strict=True):
+                verdicts[index] = verdict
+                wanted = keep and not verdict.correction and verdict.decision in self.settings.review.queue
+                if wanted and not isinstance(posts[index], Excerpt):
+                    self.desk.hold(seen[index])
+        self.metrics.record(verdicts)
+        return verdicts
+
+    async def examine(self, post: Post) -> Seen:
+        """The model's own view of a post that someone wants a case for."""
+        with self.admitted([post]):
+            tasks = self.folder.tasks
+            [planned], [verdict] = await self._by_model([post], False, self.settings.deadline_s, keep=True)
+        return Seen(_as_fetched(post, planned), verdict, tasks)
+
+    async def _by_model(
+        self, posts: Sequence[Post | Unreadable], explain: Explain, within_s: float, keep: bool
+    ) -> tuple[list[Planned], list[Verdict]]:
         # Read once: whatever goes live meanwhile, one model judges the whole request.
         model, folder = self.model, self.folder
         deadline = asyncio.get_running_loop().time() + within_s
@@ -128,12 +171,10 @@ class Service:
             known[key] = verdict
             if keep and verdict.complete and _entries(verdict) <= self._cache.maxsize:
                 self._cache[key] = verdict
-        verdicts = [
+        return planned, [
             known[key] if known[key].id is post.id else known[key].model_copy(update={"id": post.id})
             for key, post in zip(keys, posts, strict=True)
         ]
-        self.metrics.record(verdicts)
-        return verdicts
 
     async def _plan(self, post: Post | Unreadable, folder: ModelFolder) -> Planned:
         if isinstance(post, Unreadable):
@@ -151,6 +192,18 @@ class Service:
             return part[0], await self.fetcher.fetch(part[1])
         except InputError as error:
             return failed(part[0], str(error))
+
+
+def _as_fetched(post: Post, planned: Planned) -> Post:
+    """The post with what was fetched in place of each address, which may hold something else tomorrow."""
+    if not (post.image or post.audio or post.video):
+        return post
+    parts = iter(planned[1][post.text is not None :])
+    items: dict[str, list[Item]] = {modality: [] for modality in MEDIA}
+    for modality, item in post.media():
+        part = next(parts, None)
+        items[modality].append(part[1] if isinstance(part, tuple) else item)
+    return post.model_copy(update=items)
 
 
 def _entries(verdict: Verdict) -> int:

@@ -8,7 +8,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import Media
-from hatesift.core.recipe import Settings
+from hatesift.core.settings import Settings
+from hatesift.fusion.live.settings import LiveSettings
+from hatesift.serve.review.settings import ReviewSettings
 
 KEYS_VARIABLE = "HATESIFT_API_KEY"
 
@@ -32,6 +34,8 @@ class ServeSettings(Settings):
     job_expiry_s: PositiveFloat = 3600
     cache_entries: NonNegativeInt = 50_000
     follow_every_s: PositiveFloat = 5
+    live: LiveSettings = Field(default_factory=LiveSettings)
+    review: ReviewSettings = Field(default_factory=ReviewSettings)
 
     # Media encoders that are kept running. The others start with the first post that needs them.
     warm: list[Media] = Field(default_factory=list)
