@@ -15,11 +15,11 @@ from hatesift.encoders.pieces import Damage, check_length, check_pixels
 from hatesift.encoders.sources import Loaded, opened
 
 # Formats that hold their own media. Playlists, concat scripts and the like only point elsewhere.
-_FORMATS = (
+FORMATS = (
     "mov,matroska,avi,flv,mpegts,mpeg,asf,ogg,ivf,mxf,nut,rm,dv,h264,hevc,obu,m4v,mpegvideo,yuv4mpegpipe,"
     "wav,w64,mp3,aac,ac3,eac3,flac,aiff,caf,au,amr,wv,ape,tta"
 )
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
+_OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
 # These state their length. For the others FFmpeg guesses one from the bit rate.
 _STATE_LENGTH = {"mov", "matroska", "avi", "flv", "flac", "asf"}
 CUT_OFF = Damage("The recording is cut off or damaged: only what remains was read.")

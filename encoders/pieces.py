@@ -1,6 +1,6 @@
 """What the decoding process is asked for, and the pieces that it sends back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -95,3 +95,50 @@ def check_length(time_s: float, frames: int, limits: Limits) -> None:
         raise InputError(f"The recording is over the limit of {limits.max_duration_s:g} s (limits.max_duration_s).")
     if frames > limits.max_frames:
         raise InputError(f"The recording is over the limit of {limits.max_frames:,} frames (limits.max_frames).")
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a stream comes from: an address, or an open file."""
+
+    address: str = field(repr=False)  # It may hold a secret.
+    descriptor: int | None = None
+    # None leaves it to the source: one that states no length is live.
+    live: bool | None = None
+
+
+@dataclass(slots=True)
+class Resume:
+    """How far a live source had come when it dropped."""
+
+    end_s: float = 0.0
+    since: float | None = None  # When it last gave anything, by `time.monotonic`.
+    seen: tuple[int, ...] = ()  # Marks of its last packets.
+
+
+@dataclass(slots=True)
+class Connected:
+    live: bool
+
+
+@dataclass(slots=True)
+class Missed:
+    """A stretch of a stream that was not decoded."""
+
+    kind: str
+    time_s: tuple[float, float]
+    cause: str
+    count: int | None = None
+
+
+@dataclass(slots=True)
+class Closed:
+    """The last piece of a connection. A `fault` is None when the source ended in good order."""
+
+    fault: str | None
+    resume: Resume
+    finished: bool = False  # There will be no more, even if it was live.
+
+
+# Sound and pictures come with the number of their track.
+StreamPiece = tuple[int, Sound | Picture] | Connected | Missed | Closed | None

@@ -8,7 +8,7 @@ import struct
 import subprocess
 import sys
 import weakref
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -25,14 +25,15 @@ class Worker:
     the user's script again.
     """
 
-    def __init__(self, *preload: str) -> None:
-        self._preload = preload
+    def __init__(self, *preload: str, descriptors: Sequence[int] = ()) -> None:
+        """The child inherits the open files in `descriptors`."""
+        self._preload, self._descriptors = preload, descriptors
         self._child: _Child | None = None
 
     def start(self) -> "_Child":
         if self._child is None or not self._child.usable():
             self.close()
-            self._child = _Child(self._preload)
+            self._child = _Child(self._preload, self._descriptors)
         return self._child
 
     def run(self, stall_s: float, function: Callable[..., Iterable[T]], *arguments: Any) -> Generator[T, None, None]:
@@ -58,6 +59,11 @@ class Worker:
             if not idle:
                 self.close()
 
+    def interrupt(self) -> None:
+        """From another thread: makes `run` fail at once."""
+        if child := self._child:
+            child.process.kill()
+
     def close(self) -> None:
         if self._child:
             self._child.stop()
@@ -65,14 +71,14 @@ class Worker:
 
 
 class _Child:
-    def __init__(self, preload: Iterable[str]) -> None:
+    def __init__(self, preload: Iterable[str], descriptors: Sequence[int]) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(True)
         with theirs:
             theirs.setblocking(True)
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), *preload],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *descriptors],
                 stdin=subprocess.PIPE,
                 # Decoders print what they find in a damaged file, which may be content.
                 stdout=subprocess.DEVNULL,

@@ -11,7 +11,10 @@ from hatesift.core.errors import InputError, describe
 from hatesift.core.post import MEDIA
 from hatesift.fusion.locate import Pinned
 from hatesift.serve.jobs import Jobs, Ledger
+from hatesift.serve.live import LIVE, LiveReplica
 from hatesift.serve.replicas import FusionReplica, MediaReplica, TextReplica
+from hatesift.serve.rooms import ROOMS, Relay
+from hatesift.serve.scaling import STREAMS, keep_streams
 from hatesift.serve.service import Service
 from hatesift.serve.settings import ServeSettings, key_hashes_from_environment
 
@@ -21,7 +24,12 @@ APP_NAME = "hatesift"
 @serve.ingress()
 class Gateway:
     async def __init__(  # type: ignore[misc]
-        self, settings: ServeSettings, first: Pinned, ledger: DeploymentHandle, **stages: DeploymentHandle
+        self,
+        settings: ServeSettings,
+        first: Pinned,
+        ledger: DeploymentHandle,
+        *for_streams: DeploymentHandle,  # Bound so that they are deployed. Streams find them by name.
+        **stages: DeploymentHandle,
     ) -> None:
         self._service = Service(settings, first, stages)
         self._jobs = Jobs(self._service, ledger)
@@ -34,6 +42,9 @@ class Gateway:
         from hatesift.serve.api import build_api
 
         return build_api(self._service, self._jobs)
+
+    async def record_autoscaling_stats(self) -> dict[str, int]:
+        return {STREAMS: self._service.metrics.streams}
 
     async def __del__(self) -> None:
         await self._jobs.finish()
@@ -52,7 +63,7 @@ def application(settings: ServeSettings) -> serve.Application:
         busy_at: float,
         most: int,
         encoder: bool = False,
-        **scaling: float,
+        **scaling: Any,
     ) -> Any:
         """A replica takes at `most` so many calls at once. More start when each has `busy_at` on average."""
         autoscaling = {
@@ -92,15 +103,20 @@ def application(settings: ServeSettings) -> serve.Application:
     ledger = deployment(
         Ledger, "jobs", replicas=(0, 1), busy_at=100, most=1000, downscale_delay_s=Ledger.idle_s(settings)
     )
+    live = deployment(LiveReplica, LIVE, replicas=(int(settings.live.warm), most), busy_at=3, most=16, encoder=True)
+    for_streams = [live.bind(first, settings.threads, settings.live.warm)]
+    if settings.max_gateways > 1:
+        for_streams.append(deployment(Relay, ROOMS, replicas=(0, 1), busy_at=100, most=1000).bind())
     # The gateway turns excess away itself, with Retry-After, well before Serve would queue it.
     gateway = deployment(
         Gateway,
         "gateway",
         replicas=(1, settings.max_gateways),
         busy_at=settings.max_requests / 4,
-        most=8 * settings.max_requests,
+        most=8 * settings.max_requests + settings.live.max_connections,
+        policy={"policy_function": keep_streams},
     )
-    return gateway.bind(settings, first, ledger.bind(settings.job_expiry_s), **stages)
+    return gateway.bind(settings, first, ledger.bind(settings.job_expiry_s), *for_streams, **stages)
 
 
 def build(args: dict[str, Any]) -> serve.Application:

@@ -15,6 +15,7 @@ from hatesift.core.errors import HatesiftError, InputError
 from hatesift.serve.settings import ServeSettings, is_loopback
 
 _DEPLOY_S = 900
+_WEEK_S = 7 * 24 * 3600
 
 
 def free_port(host: str = "127.0.0.1", port: int = 0) -> int:
@@ -35,7 +36,7 @@ def for_one_machine() -> dict[str, Any]:
     replicas = max(2, cores() // 4)
     return {
         "cpus": 0.01,
-        "gpus": 0.25 / replicas if has_gpu() else 0,
+        "gpus": 0.2 / replicas if has_gpu() else 0,
         "threads": min(cores(), 4),
         "max_replicas": replicas,
         "max_gateways": 1,
@@ -62,6 +63,8 @@ def fast_serve_environment() -> Iterator[None]:
             values |= {f"HAPROXY_{name}": f"{folder}/{index}" for index, name in enumerate(files)}
             values |= {"ENABLE_HA_PROXY": "1", "HAPROXY_SERVER_STATE_BASE": folder, "HAPROXY_METRICS_ENABLED": "0"}
             values |= {"HAPROXY_METRICS_PORT": str(free_port()), "HAPROXY_NBTHREAD": str(max(1, cores() // 8))}
+            # HAProxy reloads when a gateway comes or goes. By default it would cut open streams 120 s later.
+            values |= {"HAPROXY_HARD_STOP_AFTER_S": str(_WEEK_S)}
         else:
             values["ENABLE_DIRECT_INGRESS"] = "0"
         for name, value in values.items():

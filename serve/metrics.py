@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 
 from hatesift.core.verdict import Verdict
 from hatesift.fusion.folder import ModelFolder
+from hatesift.fusion.live.events import Event
 
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
 _RECENT_POSTS, _ENOUGH_POSTS = 5000, 100
@@ -41,6 +42,12 @@ class Metrics:
             "Population stability index of recent scores against validation scores. Over 0.25 is a large shift.",
             registry=registry,
         )
+        self.streams = 0
+        Gauge("hatesift_streams", "Open WebSockets.", registry=registry).set_function(lambda: self.streams)
+        self._live_events = Counter("hatesift_live_events", "Streams' events.", ["event", "kind"], registry=registry)
+        self._live_lag = Histogram(
+            "hatesift_live_lag_seconds", "From arrival to verdict.", ["kind"], buckets=_SECONDS, registry=registry
+        )
         self._recent: deque[dict[str, float]] = deque(maxlen=_RECENT_POSTS)
 
     def now_serving(self, folder: ModelFolder) -> None:
@@ -54,6 +61,11 @@ class Metrics:
             self._decisions.labels(verdict.decision, "true" if verdict.complete else "false").inc()
             if verdict.scores and verdict.model == self._folder.label:
                 self._recent.append(verdict.scores)
+
+    def record_live(self, event: Event) -> None:
+        self._live_events.labels(event["event"], event.get("kind", "")).inc()
+        if event["event"] == "verdict":
+            self._live_lag.labels(event["kind"]).observe(event["lag_s"])
 
     def exposition(self) -> bytes:
         trained = self._folder.manifest.metrics.get("harm_histogram")

@@ -86,20 +86,21 @@ class _ForEncoder:
         return True
 
 
-def choose(glances: Iterable[Glance], request: Request, animation: bool) -> Iterator[Piece]:
-    writing = _ForWriting(animation) if request.writing else None
-    encoder = _ForEncoder(request.every_s, animation) if request.every_s else None
-    previous: _Thumbnail | None = None
-    usual = end_s = 0.0
-    for shown in glances:
-        if not isinstance(shown, Shown):
-            yield shown
-            continue
-        thumbnail = _Thumbnail(shown.picture.rgb)
-        sharp, mean = thumbnail.compare(previous)
-        sudden = sharp > 3 * usual + _WORD_PIXELS
-        usual = 0.7 * usual + 0.3 * sharp if math.isfinite(sharp) else 0
-        previous, end_s = thumbnail, shown.end_s
+class Chooser:
+    """Follows one picture track."""
+
+    def __init__(self, request: Request, animation: bool) -> None:
+        self._writing = _ForWriting(animation) if request.writing else None
+        self._encoder = _ForEncoder(request.every_s, animation) if request.every_s else None
+        self._previous: _Thumbnail | None = None
+        self._usual = 0.0
+
+    def look(self, shown: Shown) -> Iterator[Piece]:
+        writing, encoder, thumbnail = self._writing, self._encoder, _Thumbnail(shown.picture.rgb)
+        sharp, mean = thumbnail.compare(self._previous)
+        sudden = sharp > 3 * self._usual + _WORD_PIXELS
+        self._usual = 0.7 * self._usual + 0.3 * sharp if math.isfinite(sharp) else 0
+        self._previous = thumbnail
         due = encoder.due(shown) if encoder else []
         for_writing = writing is not None and writing.wants(shown, thumbnail, sudden)
         for_encoder = encoder is not None and encoder.wants(shown, thumbnail, bool(due), mean > _CUT, sudden)
@@ -108,5 +109,15 @@ def choose(glances: Iterable[Glance], request: Request, animation: bool) -> Iter
         # A new frame stands for the first time owed, unless that lies in a later window.
         stands_in = for_encoder and bool(due) and due[0] // WINDOW_S <= shown.start_s // WINDOW_S
         yield from map(Unchanged, due[stands_in:])
-    if previous is not None:
-        yield TrackEnd(end_s)
+
+
+def choose(glances: Iterable[Glance], request: Request, animation: bool) -> Iterator[Piece]:
+    chooser, end = Chooser(request, animation), None
+    for shown in glances:
+        if isinstance(shown, Shown):
+            yield from chooser.look(shown)
+            end = TrackEnd(shown.end_s)
+        else:
+            yield shown
+    if end:
+        yield end

@@ -67,10 +67,10 @@ def video_frames(loaded: Loaded, contents: Contents, track: Track, request: Requ
     return _streamed(loaded, track, contents.start_s, request)
 
 
-def _worth_a_glance(start_s: float, end_s: float, track: Track) -> bool:
+def _worth_a_glance(start_s: float, end_s: float, few: bool) -> bool:
     """Whether the frame is on the screen at a tick of the clock. At any frame rate, none that lingers is missed."""
     first, last = (math.ceil(time_s / _GLANCE_S - 1e-3) for time_s in (start_s, end_s))
-    return track.packets <= _FEW_FRAMES or first < last
+    return few or first < last
 
 
 def _first_frame_for_decord(loaded: Loaded, contents: Contents, track: Track) -> av.VideoFrame | None:
@@ -100,33 +100,52 @@ def _sampled(loaded: Loaded, track: Track, first: av.VideoFrame, origin_s: float
     starts = reader.get_frame_timestamp(np.arange(len(reader)))[:, 0].astype(float)
     starts += max(0, (first.time or 0) - origin_s) - starts[0]
     times = list(pairwise([*starts.tolist(), max(track.end_s, float(starts[-1]))]))
-    wanted = [*(index for index, time_s in enumerate(times[:-1]) if _worth_a_glance(*time_s, track)), len(times) - 1]
+    few = track.packets <= _FEW_FRAMES
+    wanted = [*(index for index, time_s in enumerate(times[:-1]) if _worth_a_glance(*time_s, few)), len(times) - 1]
     frames = reader.get_batch(wanted).asnumpy()
     return [Shown(Picture(rgb, displayed), *times[index]) for index, rgb in zip(wanted, frames, strict=True)]
+
+
+class Glances:
+    """Takes one track's frames as they come. A frame's time on the screen is known once the next is here."""
+
+    def __init__(self, stream: av.VideoStream, request: Request, few: bool = False) -> None:
+        if stream.codec_context:
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", request.threads
+            stream.codec_context.options = {"max_pixels": str(min(request.limits.max_pixels, 2**31 - 1))}
+        self._step_s, self._few = 1 / float(stream.guessed_rate or 25), few
+        self._last: av.VideoFrame | None = None
+        self.time_s = 0.0
+
+    def add(self, frame: av.VideoFrame, origin_s: float) -> Shown | None:
+        """The frame before this one, if it is worth a glance."""
+        last, start_s = self._last, self.time_s
+        self._last, self.time_s = frame, 0 if frame.time is None else max(0, frame.time - origin_s)
+        if last is None:
+            return None
+        if self.time_s <= start_s:
+            self.time_s = start_s + self._step_s  # Joined files start their clocks again.
+        return Shown(_upright(last), start_s, self.time_s) if _worth_a_glance(start_s, self.time_s, self._few) else None
+
+    def finish(self, end_s: float = 0) -> Shown | None:
+        if self._last is None:
+            return None
+        return Shown(_upright(self._last), self.time_s, max(end_s, self.time_s + min(self._step_s, 1)))
 
 
 def _streamed(loaded: Loaded, track: Track, origin_s: float, request: Request) -> Iterator[Glance]:
     with open_container(loaded) as container:
         stream = container.streams.video[[each.index for each in container.streams.video].index(track.index)]
-        if stream.codec_context:
-            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", request.threads
-            stream.codec_context.options = {"max_pixels": str(min(request.limits.max_pixels, 2**31 - 1))}
-        step_s = 1 / float(stream.guessed_rate or 25)
-        last, start_s = None, 0.0
+        glances = Glances(stream, request, few=track.packets <= _FEW_FRAMES)
         for index, frame in enumerate(decoded(container, track)):
             if isinstance(frame, Damage):
                 yield frame
                 continue
             if frame.is_corrupt:
                 yield CUT_OFF
-            time_s = index * step_s if frame.time is None else max(0, frame.time - origin_s)
-            if last is not None:
-                time_s = time_s if time_s > start_s else start_s + step_s  # Joined files start their clocks again.
-                yield Shown(_upright(last), start_s, time_s) if _worth_a_glance(start_s, time_s, track) else None
-            check_length(time_s, index + 1, request.limits)
-            last, start_s = frame, time_s
-        if last is not None:
-            yield Shown(_upright(last), start_s, max(track.end_s, start_s + min(step_s, 1)))
+            yield glances.add(frame, origin_s)
+            check_length(glances.time_s, index + 1, request.limits)
+        yield glances.finish(track.end_s)
 
 
 def _displayed(frame: av.VideoFrame) -> tuple[int, int]:

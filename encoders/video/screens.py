@@ -10,14 +10,16 @@ from hatesift.encoders.pieces import Picture
 
 _LINGERS_S = 0.9
 _FEW_LOOKS = 8
+# The last frame's lines, and their pixels when read.
+Known = list[tuple[Written, np.ndarray]]
 
 
 class Screens:
     """Adds one picture track's writing to a part. A still picture is a track of one frame, without a time."""
 
-    def __init__(self, reader: WritingReader, part: Part) -> None:
+    def __init__(self, reader: WritingReader, part: Part, known: Known | None = None) -> None:
         self._reader, self._part = reader, part
-        self._known: list[tuple[Written, np.ndarray]] = []  # The last frame's lines, and their pixels when read.
+        self.known = known or []
         self._seen: set[str] = set()
         self._showing: tuple[str, Passage | None] = "", None
         self._looks = 0
@@ -58,7 +60,7 @@ class Screens:
 
     def _read(self, rgb: np.ndarray, regions: list[Region]) -> list[Written]:
         """Reads only the lines whose pixels have changed."""
-        kept = [(line, patch) for line, patch in self._known if _same(patch, _patch(rgb, line.region.box))]
+        kept = [(line, patch) for line, patch in self.known if _same(patch, _patch(rgb, line.region.box))]
         reused, new = {}, []
         for region in regions:
             match = next((pair for pair in kept if _same_place(pair[0].region.box, region.box)), None)
@@ -67,8 +69,8 @@ class Screens:
             else:
                 new.append(region)
         read = [(line, _patch(rgb, line.region.box).copy()) for line in self._reader.read(rgb, new)]
-        self._known = [*reused.values(), *read]
-        return [line for line, _ in self._known]
+        self.known = [*reused.values(), *read]
+        return [line for line, _ in self.known]
 
 
 def _patch(rgb: np.ndarray, box: Box) -> np.ndarray:
