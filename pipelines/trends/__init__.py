@@ -1,0 +1,1 @@
+"""What batch verdicts say over time, by group and by author."""
