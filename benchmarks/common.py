@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from hatesift.core.recipe import DataSource
+from hatesift.core.sections.training import DataSource
 from hatesift.pipelines.data.rows import Row
 from hatesift.pipelines.data.sources import labelled_rows
 

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from hatesift.core.environment import cores
-from hatesift.core.recipe import Backbone
+from hatesift.core.settings import Backbone
 from hatesift.encoders import hub
 
 NAME = "unitary/toxic-bert"

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -13,16 +13,20 @@ from hatesift.core.verdict import Status
 # Words go to the text encoder, marked with their source. Each sense has an encoder of its own.
 Source = Literal["caption", "writing", "speech"]
 Sense = Literal["pixels", "tone", "frames"]
-Channel = Literal[Source, Sense]
+# The scores that other models (`extras.signals`) give to pictures and to sounds.
+Cue = Literal["seen", "heard"]
+Channel = Literal[Source, Sense, Cue]
 # What the fusion network takes in. Words share one input, whatever their source.
-Stream = Literal["words", Sense]
+Aside = Literal["context", "extras"]
+Stream = Literal["words", Sense, Aside]
 SOURCES: tuple[Source, ...] = get_args(Source)
 SENSES: tuple[Sense, ...] = get_args(Sense)
+ASIDES: tuple[Aside, ...] = get_args(Aside)
 CHANNELS_OF: dict[Modality, tuple[Channel, ...]] = {
     "text": ("caption",),
-    "image": ("writing", "pixels"),
-    "audio": ("speech", "tone"),
-    "video": ("writing", "speech", "frames", "tone"),
+    "image": ("writing", "pixels", "seen"),
+    "audio": ("speech", "tone", "heard"),
+    "video": ("writing", "speech", "frames", "tone", "seen", "heard"),
 }
 # The length of a recording's windows.
 WINDOW_S = 15.0
@@ -56,7 +60,7 @@ class TextWindow:
 class Passage:
     """Words that read on from one another: a caption, one picture's writing, one sound track's speech."""
 
-    source: Source
+    source: Literal[Source, "context"]
     text: str
     lines: list[Line] = field(default_factory=list)
     windows: list[TextWindow] = field(default_factory=list)
@@ -70,7 +74,8 @@ class Passage:
 class Signal:
     """Frozen features of one picture, or of one window of a recording."""
 
-    sense: Sense
+    # `worded` holds other models' scores of a part's words, and `extras` all that is known besides the content.
+    sense: Literal[Sense, Cue, "worded", "extras"]
     values: np.ndarray  # [steps, features], float16
     time_s: Interval | None = None
 
@@ -85,6 +90,9 @@ class Part:
     signals: list[Signal] = field(default_factory=list)
     status: Status = "checked"
     note: str | None = None
+    # A post's last part may be an aside: earlier messages and metadata. It informs each window, and is never judged.
+    aside: bool = False
+    facts: dict[str, Any] | None = None
 
     @property
     def text(self) -> str:

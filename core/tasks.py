@@ -60,6 +60,8 @@ class Task(BaseModel):
     # The labels that do not count against a post, when this task decides.
     harmless: list[str] | None = None
     weight: NonNegativeFloat = 1.0
+    # Left out, where any other task would be an error, if the data has no column for it.
+    optional: bool = False
 
     @field_validator("labels", "harmless", mode="before")
     @classmethod
@@ -162,6 +164,12 @@ class Tasks:
                 odds = np.exp(logits[:, columns] - logits[:, columns].max(axis=1, keepdims=True))
                 chances[:, columns] = odds / odds.sum(axis=1, keepdims=True)
         return chances
+
+    def logits(self, probabilities: np.ndarray) -> np.ndarray:
+        """Logits that give these probabilities back."""
+        chances = probabilities.clip(1e-6, 1 - 1e-6)
+        exclusive = [task.kind == "multiclass" for _, task, _ in self for _ in range(task.width)]
+        return np.log(np.where(exclusive, chances, chances / (1 - chances))).astype(np.float32)
 
     def harm(self, probabilities: np.ndarray) -> np.ndarray:
         """Maps [rows, keys] to [rows]: the probability that the deciding task's label is not a harmless one."""

@@ -13,7 +13,9 @@ from filelock import FileLock
 
 from hatesift.core.environment import compiled_home
 from hatesift.core.errors import InputError
-from hatesift.core.recipe import Backbone, ImageSettings, SpeechSettings, TextSettings
+from hatesift.core.sections.media import ImageSettings, SpeechSettings
+from hatesift.core.sections.text import TextSettings
+from hatesift.core.settings import Backbone
 
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hatesift.core.recipe import Precision
+from hatesift.core.settings import Precision
 
 if TYPE_CHECKING:
     import torch

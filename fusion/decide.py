@@ -12,7 +12,15 @@ from hatesift.fusion.evidence import evidence_for
 from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.model import Logits
 
-_READ = {"writing": "writing", "pixels": "pixels", "frames": "pixels", "speech": "speech", "tone": "tone"}
+_READ = {
+    "writing": "writing",
+    "pixels": "pixels",
+    "frames": "pixels",
+    "speech": "speech",
+    "tone": "tone",
+    "seen": "pixels",
+    "heard": "tone",
+}
 
 
 class Header(NamedTuple):
@@ -25,7 +33,7 @@ class Header(NamedTuple):
 def language_of(declared: str | None, reading: Reading) -> str | None:
     if declared:
         return primary(declared)
-    return next((clear_language(passage.text) for part in reading for passage in part.passages), None)
+    return next((clear_language(each.text) for part in reading if not part.aside for each in part.passages), None)
 
 
 def decide(
@@ -57,7 +65,7 @@ def decide(
                 complete=complete,
                 model=label,
                 scores=dict(zip(tasks.keys, scores, strict=False)),
-                parts=[_report(part) for part in reading],
+                parts=[_report(part) for part in reading if not part.aside],
                 evidence=evidence,
             )
         )
@@ -66,7 +74,7 @@ def decide(
 
 def _mark_other_languages(reading: Reading, supported: list[str]) -> None:
     for part in reading:
-        for passage in part.passages:
+        for passage in [] if part.aside else part.passages:
             language = clear_language(passage.text)
             if language and language not in supported:
                 part.mark_partial(f"The words are in a language that this model does not support ({language}).")

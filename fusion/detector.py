@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Self
 
+from hatesift.core import plugins
 from hatesift.core.environment import cores
 from hatesift.core.errors import InputError
 from hatesift.core.post import Post, as_post
@@ -14,7 +15,7 @@ from hatesift.encoders.media import MediaReader
 from hatesift.fusion.decide import Header, decide
 from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.locate import STARTER, locate
-from hatesift.fusion.model import Model, NeuralModel
+from hatesift.fusion.model import open_model
 from hatesift.fusion.read import read_post
 
 PostLike = Post | Mapping[str, Any] | str
@@ -24,12 +25,18 @@ _CHUNK_POSTS, _CHUNK_SIGNALS = 4096, 512
 class Detector:
     def __init__(self, folder: ModelFolder, threads: int, media: MediaReader | None = None) -> None:
         self.folder = folder
-        self._model: Model = NeuralModel(folder, threads)
+        self._model = open_model(folder, threads)
         self._media = media or MediaReader(folder.recipe, threads)
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str] = STARTER, *, threads: int | None = None) -> Self:
-        """`model` is `starter`, a model folder or `models:/NAME@ALIAS`. Each encoder loads when first needed."""
+    def load(
+        cls, model: str | os.PathLike[str] = STARTER, *, threads: int | None = None, trust: Iterable[str] = ()
+    ) -> Self:
+        """`model` is `starter`, a model folder or `models:/NAME@ALIAS`. Each encoder loads when first needed.
+
+        `trust` names the plug-in classes that this process may import.
+        """
+        plugins.trust(trust)
         return cls(locate(model), threads or cores())
 
     def predict(self, posts: Iterable[PostLike] | PostLike, *, explain: bool = False) -> list[Verdict]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hatesift.core.reading import Reading, Span
+from hatesift.core.reading import ASIDES, Reading, Span
 from hatesift.core.verdict import Evidence
 from hatesift.fusion.windows import Sensed, Window, Words
 
@@ -17,7 +17,7 @@ def evidence_for(reading: Reading, windows: list[Window], harm: np.ndarray) -> l
     for rank, index in enumerate(np.argsort(-harm)[:_MOST_WINDOWS]):
         if rank and harm[index] < 0.5:
             break
-        for item in windows[index]:
+        for item in (each for each in windows[index] if each.stream not in ASIDES):
             for each in _of_item(reading, item, float(harm[index])):
                 found.setdefault((each.part, each.span, each.time_s), each)
     return sorted(found.values(), key=lambda each: -each.weight)

@@ -6,20 +6,22 @@ import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from hatesift.core.errors import InputError, describe
+from hatesift.core.plugins import require_consent
 from hatesift.core.reading import Stream
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
 from hatesift.fusion.calibration import Calibration
 from hatesift.fusion.policy import Policy
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, CARD = "model.json", "README.md"
 FUSION_WEIGHTS, TEXT_WEIGHTS = "fusion.safetensors", "text.safetensors"
+MEMBERS, _MLFLOW = "members", "MLmodel"
 _MLMODEL = "flavors:\n  python_function:\n    loader_module: hatesift.fusion.pyfunc\n"
 
 
@@ -28,7 +30,8 @@ class Manifest(BaseModel):
     # With its tasks settled, its backbones pinned, and the precision that passed the export check.
     recipe: Recipe
     widths: dict[Stream, int]
-    weights: list[str] = Field(default_factory=list)
+    # Every other file that bears on a verdict, by its path inside the folder.
+    weights: list[Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]] = Field(default_factory=list)
     calibration: Calibration
     policy: Policy
     data_fingerprint: str = ""
@@ -46,8 +49,10 @@ class ModelFolder:
             raise InputError(f"{path} is not a model folder: it has no {MANIFEST}.")
         try:
             stored = json.loads((path / MANIFEST).read_bytes())
-            if isinstance(stored, dict) and stored.get("format", FORMAT) != FORMAT:
-                raise InputError(f"{path} has format {stored['format']}, and this hatesift reads {FORMAT}. Upgrade it.")
+            if isinstance(stored, dict) and stored.get("format", FORMAT) not in range(1, FORMAT + 1):
+                raise InputError(
+                    f"{path} has format {stored['format']}, and this hatesift reads up to {FORMAT}. Upgrade it."
+                )
             folder = cls(path, Manifest.model_validate(stored))
         except (json.JSONDecodeError, UnicodeDecodeError, ValidationError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else "it is not JSON"
@@ -56,12 +61,18 @@ class ModelFolder:
         for name in folder.manifest.weights:
             if not (path / name).is_file():
                 raise InputError(f"{path} is not a whole model folder: it has no {name}.")
+        require_consent(folder.recipe.plugins())
         return folder
 
+    def list_weights(self) -> None:
+        """Takes every file in a new folder into the manifest."""
+        files = (path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if path.is_file())
+        self.manifest.weights = sorted(set(files) - {MANIFEST, CARD, _MLFLOW})
+
     def save_manifest(self) -> None:
-        self.manifest.weights = sorted(path.name for path in self.path.glob("*.safetensors"))
+        self.manifest.format = FORMAT
         (self.path / MANIFEST).write_text(self.manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        (self.path / "MLmodel").write_text(_MLMODEL)
+        (self.path / _MLFLOW).write_text(_MLMODEL)
 
     def copy_to(self, target: Path) -> "ModelFolder":
         """Replaces the model at `target`, and leaves any other files there alone."""
@@ -72,8 +83,10 @@ class ModelFolder:
         # The manifest goes first and comes last, so that an interrupted copy is never taken for a model.
         for name in (MANIFEST, TEXT_WEIGHTS):
             (target / name).unlink(missing_ok=True)
-        for name in (FUSION_WEIGHTS, TEXT_WEIGHTS, CARD, "MLmodel", MANIFEST):
+        shutil.rmtree(target / MEMBERS, ignore_errors=True)
+        for name in (_MLFLOW, *self.manifest.weights, CARD, MANIFEST):
             if (self.path / name).is_file():
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.path / name, target / name)
         return ModelFolder.open(target)
 
@@ -93,8 +106,8 @@ class ModelFolder:
     def digest(self) -> str:
         """Changes with anything that could change a verdict."""
         digest = hashlib.sha256()
-        for path in [self.path / MANIFEST, *sorted(self.path.glob("*.safetensors"))]:
-            digest.update(path.read_bytes())
+        for name in (MANIFEST, *self.manifest.weights):
+            digest.update((self.path / name).read_bytes())
         return digest.hexdigest()
 
     @property
@@ -106,5 +119,8 @@ def check_destination(target: Path | None) -> None:
     """A model may replace a model, but never anything else."""
     if target is None or not target.exists():
         return
-    if not target.is_dir() or (any(target.iterdir()) and not (target / FUSION_WEIGHTS).is_file()):
+    ours = (target / FUSION_WEIGHTS).is_file() or (
+        (mark := target / _MLFLOW).is_file() and mark.read_text() == _MLMODEL
+    )
+    if not target.is_dir() or (any(target.iterdir()) and not ours):
         raise InputError(f"{target} exists and is not a model folder. Give a new or empty folder.")

@@ -1,14 +1,20 @@
-"""The trainable network above the frozen features: a top for each stream, attention across them, and the heads."""
+"""The trainable network above the frozen features: a top for each stream, their fusion, and the heads."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from hatesift.core.reading import SOURCES, Stream
-from hatesift.core.recipe import FusionSettings
-from hatesift.encoders.audio.top import ToneTop
-from hatesift.encoders.video.top import FramesTop
+from hatesift.core.plugins import load_plugin
+from hatesift.core.reading import ASIDES, SOURCES, Stream
+from hatesift.core.recipe import Recipe
+from hatesift.encoders import hub
+from hatesift.encoders.audio.top import TONE_TOPS
+from hatesift.encoders.video.top import FRAME_TOPS
+from hatesift.fusion.kinds import KINDS, Early, Streams, pooled
 
 
 class VectorTop(nn.Module):
@@ -22,7 +28,28 @@ class VectorTop(nn.Module):
         return self.project(vectors), mask
 
 
-TOPS = {"words": VectorTop, "pixels": VectorTop, "tone": ToneTop, "frames": FramesTop}
+class _AsTheyAre(nn.Module):
+    def forward(self, vectors: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return vectors, mask
+
+
+# For the streams whose top a recipe chooses: its section, and the choices.
+_TOPS: dict[Stream, tuple[str, Mapping[str, Any]]] = {
+    "pixels": ("image", {"linear": VectorTop}),
+    "tone": ("audio", TONE_TOPS),
+    "frames": ("video", FRAME_TOPS),
+}
+
+
+def _top(recipe: Recipe, stream: Stream, width: int, dim: int) -> nn.Module:
+    if stream == "words" and recipe.fusion.kind == "early":
+        return _AsTheyAre()
+    if stream not in _TOPS:
+        # Extras are few, and each says something of its own, so none is dropped.
+        return VectorTop(width, dim, 0.0 if stream == "extras" else recipe.fusion.dropout)
+    section, choices = _TOPS[stream]
+    name = getattr(recipe, section).top
+    return (choices.get(name) or load_plugin(name))(width, dim, recipe.fusion.dropout)
 
 
 class Standardize(nn.Module):
@@ -48,62 +75,82 @@ class Standardize(nn.Module):
         return (values - self.mean) / self.spread
 
 
-class Block(nn.Module):
-    """A pre-norm transformer layer whose two branches start at zero, so that it adds only what training asks for."""
-
-    def __init__(self, dim: int, heads: int, dropout: float) -> None:
-        super().__init__()
-        self.heads = heads
-        self.qkv = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 3 * dim))
-        self.attended, self.fed = nn.Linear(dim, dim), nn.Linear(2 * dim, dim)
-        self.feed = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 2 * dim), nn.GELU())
-        self.drop = nn.Dropout(dropout)
-        nn.init.zeros_(self.attended.weight)
-        nn.init.zeros_(self.fed.weight)
-
-    def forward(self, tokens: Tensor, shares: Tensor) -> Tensor:
-        query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        affinity = query @ key.transpose(-1, -2) / query.shape[-1] ** 0.5
-        weights = (affinity + shares.log().clamp(min=-1e4)[:, None, None]).softmax(-1)
-        tokens = tokens + self.drop(self.attended((weights @ value).transpose(1, 2).flatten(2)))
-        return tokens + self.drop(self.fed(self.feed(tokens)))
+class Fused(NamedTuple):
+    logits: Tensor  # [windows, keys]
+    attention: Tensor  # [windows, streams], summing to one
+    vector: Tensor  # [windows, dim]
+    # What each stream says alone, [windows, streams, keys], and whether it is there, [windows, streams].
+    alone: Tensor
+    present: Tensor
 
 
 class FusionNetwork(nn.Module):
-    def __init__(self, settings: FusionSettings, widths: Mapping[Stream, int], outputs: int) -> None:
+    def __init__(self, recipe: Recipe, widths: Mapping[Stream, int], outputs: int) -> None:
         super().__init__()
-        dim, dropout = settings.dim, settings.dropout
-        self.modality_dropout = settings.modality_dropout
-        self.weights = [settings.weights.get(stream, 1.0) for stream in widths]
+        settings = self.settings = recipe.fusion
+        self.fuse: nn.Module
+        if settings.kind == "early" and recipe.text:
+            self.fuse = Early(settings, hub.load_model(hub.fetch(recipe.text), attn_implementation="eager"))
+            dim = self.fuse.dim
+        else:
+            self.fuse = (KINDS.get(settings.kind) or load_plugin(settings.kind))(settings, list(widths))
+            dim = settings.dim
         self.standardize = nn.ModuleDict({stream: Standardize(width) for stream, width in widths.items()})
-        self.tops = nn.ModuleDict({stream: TOPS[stream](width, dim, dropout) for stream, width in widths.items()})
+        self.tops = nn.ModuleDict({stream: _top(recipe, stream, width, dim) for stream, width in widths.items()})
         # Starts at zero, so that words from a source that training never showed are read as plain words.
-        self.sources = nn.Parameter(torch.zeros(len(SOURCES), dim), requires_grad=settings.kind == "attention")
-        depth = settings.layers if settings.kind == "attention" else 0
-        self.blocks = nn.ModuleList(Block(dim, settings.heads, dropout) for _ in range(depth))
+        self.sources = nn.Parameter(torch.zeros(len(SOURCES), dim), requires_grad=settings.kind != "apart")
         self.head = nn.Linear(dim, outputs)
 
-    def forward(self, **inputs: Tensor) -> Tensor:
-        """Maps each stream's [windows, steps, width] and its mask, False on padding, to logits [windows, keys]."""
+    def load(self, weights: Path) -> None:
+        # Format 1 had one kind of fusion, whose blocks stood at the top.
+        stored = {f"fuse.{name}" if name.startswith("blocks.") else name: v for name, v in load_file(weights).items()}
+        self.load_state_dict(stored)
+
+    def forward(self, **inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Maps each stream's [windows, steps, width] and its mask, False on padding, to logits and attention."""
+        return self.fused(inputs)[:2]
+
+    def fused(self, inputs: Mapping[str, Tensor]) -> Fused:
+        streams = self._streams(inputs)
+        result = self.fuse(streams)
+        means, shares = pooled(streams)
+        vector, attention = result, shares
+        if isinstance(result, tuple):
+            vector, drawn = result
+            by_stream = drawn.split([tokens.shape[1] for tokens, _ in streams.values()], 1)
+            attention = torch.stack([each.sum(1) for each in by_stream], 1)
+        alone, present = self.head(means), shares > 0
+        logits = _median(alone, present) if self.settings.kind == "majority" else self.head(vector)
+        return Fused(logits, attention / attention.sum(1, keepdim=True).clamp(min=1e-6), vector, alone, present)
+
+    def _streams(self, inputs: Mapping[str, Tensor]) -> Streams:
         found = {
             stream: top(self.standardize[stream](inputs[stream]), inputs[f"{stream}_mask"])
             for stream, top in self.tops.items()
         }
-        tokens = [
-            each + self.sources[inputs["sources"]] if name == "words" else each for name, (each, _) in found.items()
-        ]
         masks = [mask for _, mask in found.values()]
         masks = self._drop_streams(masks) if self.training else masks
-        # Each token's say in attention and in the mean. Padding has none.
-        shares = torch.cat([mask * weight for mask, weight in zip(masks, self.weights, strict=True)], 1)
-        states = torch.cat(tokens, 1)
-        for block in self.blocks:
-            states = block(states, shares)
-        return self.head((states * shares.unsqueeze(-1)).sum(1) / shares.sum(1, keepdim=True).clamp(min=1e-6))
+        weights: Mapping[Any, float] = self.settings.weights
+        return {
+            name: (
+                tokens + self.sources[inputs["sources"]] if name == "words" else tokens,
+                mask * weights.get(name, 1.0),
+            )
+            for (name, (tokens, _)), mask in zip(found.items(), masks, strict=True)
+        }
 
     def _drop_streams(self, masks: list[Tensor]) -> list[Tensor]:
-        """Hides whole streams at random, but never all that a window has."""
+        """Hides whole streams at random, but never all of the post's own that a window has."""
         present = torch.stack([mask.any(1) for mask in masks], 1)
-        kept = present & (torch.rand_like(present, dtype=torch.float) >= self.modality_dropout)
-        kept |= ~kept.any(1, keepdim=True)
+        kept = present & (torch.rand_like(present, dtype=torch.float) >= self.settings.modality_dropout)
+        own = [index for index, stream in enumerate(self.tops) if stream not in ASIDES]
+        kept |= ~kept[:, own].any(1, keepdim=True)
         return [mask & kept[:, index, None] for index, mask in enumerate(masks)]
+
+
+def _median(alone: Tensor, present: Tensor) -> Tensor:
+    """Above zero when most of the streams that are there say yes. In a tie, the surer side wins."""
+    ordered = alone.masked_fill(~present.unsqueeze(-1), 1e4).sort(1).values
+    count = present.sum(1).clamp(min=1)[:, None, None].expand(-1, 1, alone.shape[2])
+    middle = (ordered.gather(1, (count - 1) // 2) + ordered.gather(1, count // 2)).squeeze(1) / 2
+    return middle * present.any(1, keepdim=True)

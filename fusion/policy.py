@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from hatesift.core.errors import InputError
-from hatesift.core.recipe import PolicySettings
+from hatesift.core.sections.policy import PolicySettings
 from hatesift.core.verdict import Decision
 from hatesift.encoders.text.language import primary
 

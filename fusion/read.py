@@ -7,6 +7,8 @@ from hatesift.core.reading import Part, Passage, Reading, failed
 from hatesift.core.recipe import Recipe
 
 ReadMedia = Callable[[Media, Item], Part]
+# Only the last window of an earlier message is read.
+_CONTEXT_CHARS = 1000
 
 
 def plan(post: Post, recipe: Recipe) -> list[Part | tuple[Media, Item]]:
@@ -19,11 +21,20 @@ def plan(post: Post, recipe: Recipe) -> list[Part | tuple[Media, Item]]:
             break
         readable = recipe.channels(modality)
         parts.append((modality, item) if readable else failed(modality, f"This model does not read {modality}."))
-    return parts
+    return parts + _aside(post, recipe)
 
 
 def read_post(post: Post, recipe: Recipe, read_media: ReadMedia) -> Reading:
     return [part if isinstance(part, Part) else read_media(*part) for part in plan(post, recipe)]
+
+
+def _aside(post: Post, recipe: Recipe) -> list[Part]:
+    wanted, metadata = recipe.extras, post.metadata or {}
+    if not wanted.context and not wanted.columns:
+        return []
+    earlier = [text[-_CONTEXT_CHARS:] for text in post.context if text.strip()][::-1][: wanted.context][::-1]
+    facts = {name: metadata[name] for name in wanted.columns if metadata.get(name) not in (None, "")}
+    return [Part("text", passages=[Passage("context", text) for text in earlier], aside=True, facts=facts)]
 
 
 def _caption(text: str, recipe: Recipe) -> Part:

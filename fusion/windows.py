@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from hatesift.core.reading import SOURCES, WINDOW_S, Channel, Part, Passage, Reading, Signal, Stream, TextWindow
+from hatesift.core.reading import SENSES, SOURCES, WINDOW_S, Part, Passage, Reading, Signal, Stream, TextWindow
+from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
+from hatesift.fusion.extras import Extras
 
 
 @dataclass(slots=True)
@@ -16,14 +19,50 @@ class Words:
     passage: Passage
     window: TextWindow
 
+    @property
+    def stream(self) -> str:
+        return "context" if self.passage.source == "context" else "words"
+
+    @property
+    def steps(self) -> int:
+        vector = self.window.vector
+        return 1 if vector is None or vector.ndim == 1 else len(vector)
+
 
 @dataclass(slots=True)
 class Sensed:
     part: int
     signal: Signal
 
+    @property
+    def stream(self) -> str:
+        return self.signal.sense
+
+    @property
+    def steps(self) -> int:
+        return len(self.signal.values)
+
 
 Window = list[Words | Sensed]
+# The streams that the text encoder feeds.
+WORDED = ("words", "context")
+
+
+def lay_out(readings: Sequence[Reading], recipe: Recipe, extras: Extras | None) -> list[list[Window]]:
+    """Each reading's windows. Earlier messages and extras join every one of them."""
+    laid = [windows_of(reading, recipe.fusion.kind != "apart") for reading in readings]
+    if not readings or not (extras or recipe.extras.context):
+        return laid
+    vectors = extras.vectors(readings) if extras else None
+    for index, (reading, windows) in enumerate(zip(readings, laid, strict=True)):
+        last = len(reading) - 1
+        earlier = reading[last].passages if reading and reading[last].aside else []
+        asides: Window = [Words(last, passage, passage.windows[-1]) for passage in earlier]
+        asides += [] if vectors is None else [Sensed(last, Signal("extras", vectors[index, None]))]
+        # A picture or a sound that only other models' signals have read is still judged.
+        signalled = not windows and any(part.signals for part in reading)
+        laid[index] = [asides] if signalled else [window + asides for window in windows]
+    return laid
 
 
 def windows_of(reading: Reading, together: bool) -> list[Window]:
@@ -40,17 +79,17 @@ def windows_of(reading: Reading, together: bool) -> list[Window]:
         ]
     by_modality: dict[str, list[Window]] = defaultdict(list)
     for index, part in enumerate(reading):
-        by_modality[part.modality] += _pieces(index, part)
+        by_modality[part.modality] += [] if part.aside else _pieces(index, part)
     return _side_by_side(list(by_modality.values()))
 
 
 def _pieces(index: int, part: Part) -> list[Window]:
-    moments: dict[int, dict[Channel, list[Window]]] = defaultdict(lambda: defaultdict(list))
+    moments: dict[int, dict[str, list[Window]]] = defaultdict(lambda: defaultdict(list))
     for passage in part.passages:
         for window in passage.windows:
             start_s = next((line.time_s[0] for line in passage.lines_in(window.span) if line.time_s), 0)
             moments[int(start_s // WINDOW_S)][passage.source].append([Words(index, passage, window)])
-    for signal in part.signals:
+    for signal in (each for each in part.signals if each.sense in SENSES):
         start_s = signal.time_s[0] if signal.time_s else 0
         moments[int(start_s // WINDOW_S)][signal.sense].append([Sensed(index, signal)])
     return [piece for _, channels in sorted(moments.items()) for piece in _side_by_side(list(channels.values()))]
@@ -64,43 +103,46 @@ def _side_by_side(columns: list[list[Window]]) -> list[Window]:
 
 
 def shape_of(window: Window) -> tuple[tuple[str, int], ...]:
-    return tuple(
-        ("words", 1) if isinstance(item, Words) else (item.signal.sense, len(item.signal.values)) for item in window
-    )
+    return tuple((item.stream, item.steps) for item in window)
 
 
-def stack(windows: Sequence[Window], widths: Mapping[Stream, int]) -> tuple[dict[str, np.ndarray], list[TextWindow]]:
+def stack(
+    windows: Sequence[Window], widths: Mapping[Stream, int], per_token: bool = False
+) -> tuple[dict[str, np.ndarray], list[TextWindow]]:
     """The network's padded inputs, and the text windows in use.
 
-    `words` holds indices into that list, for the caller to swap for vectors: cached ones, or ones with gradients.
+    `words` and `context` hold indices into the vectors of that list, one for each window or, with `per_token`, for each
+    token. The caller swaps them for vectors: cached ones, or ones with gradients.
     """
     inputs: dict[str, np.ndarray] = {}
     texts: list[TextWindow] = []
+    used = 0
     for stream, width in widths.items():
-        if stream == "words":
-            found = [[item for item in window if isinstance(item, Words)] for window in windows]
-            mask = _mask([len(items) for items in found])
-            flat = [item for items in found for item in items]
-            texts = [item.window for item in flat]
-            inputs["words"], inputs["sources"] = np.zeros((2, *mask.shape), np.int64)
-            inputs["words"][mask] = np.arange(len(flat))
-            inputs["sources"][mask] = [SOURCES.index(item.passage.source) for item in flat]
+        found: list[list[Any]] = [[item for item in window if item.stream == stream] for window in windows]
+        flat = [item for items in found for item in items]
+        if stream in WORDED:
+            steps = [[len(item.window.ids) or item.steps if per_token else 1 for item in items] for items in found]
+            mask = _mask([sum(own) for own in steps])
+            texts += [item.window for item in flat]
+            inputs[stream] = np.zeros(mask.shape, np.int64)
+            inputs[stream][mask] = np.arange(used, used := used + mask.sum())
+            if stream == "words":
+                inputs["sources"] = np.zeros(mask.shape, np.int64)
+                sources = [SOURCES.index(item.passage.source) for item in flat]
+                inputs["sources"][mask] = np.repeat(sources, [count for own in steps for count in own] or 0)
         else:
-            arrays = [
-                [item.signal.values for item in window if isinstance(item, Sensed) and item.signal.sense == stream]
-                for window in windows
-            ]
-            mask = _mask([sum(map(len, each)) for each in arrays])
+            mask = _mask([sum(item.steps for item in items) for items in found])
             inputs[stream] = np.zeros((*mask.shape, width), np.float32)
-            if mask.any():
-                inputs[stream][mask] = np.concatenate([array for each in arrays for array in each])
+            if flat:
+                inputs[stream][mask] = np.concatenate([item.signal.values for item in flat])
         inputs[f"{stream}_mask"] = mask
     return inputs, texts
 
 
 def vectors_of(texts: Sequence[TextWindow], width: int) -> np.ndarray:
-    """[texts, width], with one row of zeros when there is none, for the padding to point at."""
-    return np.array([text.vector for text in texts] or [np.zeros(width)], np.float32)
+    """[vectors, width], with one row of zeros when there is none, for the padding to point at."""
+    vectors: list[Any] = [text.vector for text in texts] or [np.zeros(width)]
+    return np.concatenate(vectors, dtype=np.float32).reshape(-1, width)
 
 
 def _mask(lengths: list[int]) -> np.ndarray:

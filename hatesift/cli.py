@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hatesift.commands import data, demo, judge, learn, manage, serve
+from hatesift.commands import compare, data, demo, judge, learn, manage, review, serve, submit, trends, watch
 
 app = typer.Typer(
     help="Hate-speech detection for text, memes, audio and video.",
@@ -22,14 +22,19 @@ for command in (
     learn.train,
     learn.tune,
     judge.evaluate,
+    compare.compare,
     manage.promote,
     manage.policy,
     manage.fetch,
     manage.ui,
     serve.serve,
+    watch.watch,
+    trends.trends,
+    submit.submit,
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")
+app.add_typer(review.app, name="review")
 
 
 def main() -> None:

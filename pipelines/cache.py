@@ -51,8 +51,10 @@ class CachedMediaReader(MediaReader):
     def _place(self, modality: Media, channel: Channel, content: str) -> str:
         settings = self.recipe.settings_of(channel)
         assert settings
+        # A top is trained on what is read, and does not change it.
+        read = settings.model_dump_json(exclude={"top"})
         device = channel in SENSES and runtime.has_gpu()
-        key = hashlib.sha256(f"{READER_VERSION} {device} {settings.model_dump_json()}".encode()).hexdigest()[:12]
+        key = hashlib.sha256(f"{READER_VERSION} {device} {read}".encode()).hexdigest()[:12]
         return storage("features", f"{modality}-{channel}-{key}", content[:2], f"{content}.parquet")
 
 

@@ -1,7 +1,7 @@
 """Writes a model's card from its manifest."""
 
 from hatesift.core.reading import CHANNELS_OF
-from hatesift.fusion.folder import CARD, ModelFolder
+from hatesift.fusion.folder import CARD, MANIFEST, MEMBERS, ModelFolder
 from hatesift.pipelines.data.public_sets import PUBLIC_SETS
 
 
@@ -12,11 +12,8 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 def write_card(folder: ModelFolder) -> None:
     recipe, manifest = folder.recipe, folder.manifest
     reads = [[kind, ", ".join(recipe.channels(kind)) or "not read"] for kind in CHANNELS_OF]
-    backbones = {
-        each.backbone: each.revision
-        for each in (recipe.text, recipe.image, recipe.video, recipe.text and recipe.speech)
-        if each
-    }
+    members = [ModelFolder.open(path.parent).recipe for path in sorted(folder.path.glob(f"{MEMBERS}/*/{MANIFEST}"))]
+    backbones = {each.backbone: each.revision for own in (recipe, *members) for each in own.backbones()}
     metrics = manifest.metrics
     parts = {side: metrics.get(side, {}) for side in ("validation", "test")}
     parts |= {

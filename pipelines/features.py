@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,30 +15,34 @@ from pydantic import TypeAdapter, ValidationError
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import Post
-from hatesift.core.reading import Reading, Span, passages_of
+from hatesift.core.reading import SENSES, Part, Reading, Sense, Span, passages_of
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import clean_label
 from hatesift.encoders import runtime
 from hatesift.encoders.text.encoder import TextEncoder
 from hatesift.fusion.decide import language_of
+from hatesift.fusion.extras import Extras, Fitted
 from hatesift.fusion.locate import locate
-from hatesift.fusion.model import NeuralModel
-from hatesift.fusion.read import read_post
+from hatesift.fusion.model import Model, open_model
+from hatesift.fusion.read import plan, read_post
 from hatesift.pipelines import shards
 from hatesift.pipelines.cache import READER_VERSION, CachedMediaReader
 from hatesift.pipelines.cluster import ray_session, resources
 from hatesift.pipelines.data.cheap_checks import CheapChecks
+from hatesift.pipelines.data.columns import clean_name
 from hatesift.pipelines.data.rows import Row, stable_hash
-from hatesift.pipelines.data.sources import labelled_rows
+from hatesift.pipelines.data.sources import labelled_rows, with_metadata
 from hatesift.pipelines.packing import pack, unpack
 from hatesift.pipelines.progress import Faults, progress_bar, say
 
 _SPANS = TypeAdapter(list[Span])
-_STAGED = pa.schema(dict.fromkeys(["where", "post", "split", "labels", "rationale"], pa.string()))
+_STAGED = pa.schema(dict.fromkeys(["where", "post", "split", "labels", "rationale", "domain"], pa.string()))
 _PREPARED = pa.schema(
     {
-        **dict.fromkeys(["where", "split", "labels", "rationale", "language", "error", "reading"], pa.string()),
-        "arrays": pa.large_binary(),
+        **dict.fromkeys(["where", "split", "labels", "rationale", "domain", "language", "error"], pa.string()),
+        # Each is packed as two cells. The second reading is of altered copies of the media, for augmentation.
+        **dict.fromkeys(["reading", "altered"], pa.string()),
+        **dict.fromkeys(["arrays", "altered_arrays"], pa.large_binary()),
         "content": pa.uint64(),  # Equal for posts with the same words and the same media.
         "teacher": pa.list_(pa.float32()),
     }
@@ -61,13 +66,21 @@ class Prepared:
 
 def feature_settings(recipe: Recipe) -> str:
     """A key for all that decides what is prepared from a row. Recipes with the same key can share their shards."""
-    sections = recipe.model_dump(include={"writing", "speech", "image", "audio", "video", "limits"})
-    frozen = recipe.text is not None and recipe.text.tuning == "frozen"
-    if recipe.text:
-        sections["text"] = recipe.text.model_dump(exclude={"languages"}) if frozen else "tuned"
+    sections = recipe.model_dump(include={"writing", "speech", "limits"})
+    sections |= {sense: each.model_dump(exclude={"top"}) for sense in SENSES if (each := recipe.settings_of(sense))}
+    frozen, train = recipe.cached_text, recipe.train
+    sections["text"] = (
+        frozen.model_dump(exclude={"languages"}) if frozen else recipe.text and ["trained", recipe.text.rationales]
+    )
+    sections["extras"] = [recipe.extras.model_dump(include={"context", "signals"}), recipe.extras.columns]
+    sections["train"] = [_altering(recipe), train.domain and [train.domain.column]]
     models = [recipe.train.start_from if frozen else None, recipe.train.teacher and recipe.train.teacher.model]
     digests = [locate(model).digest for model in models if model]
     return json.dumps([READER_VERSION, runtime.GRAPH_VERSION, sections, digests], sort_keys=True)
+
+
+def _altering(recipe: Recipe) -> list[str]:
+    return [kind for kind in ("image", "audio") if getattr(recipe.train.augment, kind) and getattr(recipe, kind)]
 
 
 @contextmanager
@@ -97,7 +110,7 @@ def _stage(recipe: Recipe, sets_folder: str | None, settings: str, scratch: str)
         for row in rows:
             checks.add(row)
             try:
-                yield _staged_row(row, recipe)
+                yield _staged_row(with_metadata(row, recipe.extras.columns), recipe)
             except InputError as error:
                 faults.add(row.where, str(error))
 
@@ -124,11 +137,15 @@ def _staged_row(row: Row, recipe: Recipe) -> tuple[Post, dict[str, Any]]:
     if row.post is None:
         raise InputError(row.error)
     labels = {task: clean_label(row.fields.get(task)) for task in recipe.tasks}
-    if all(label is None for label in labels.values()) and not recipe.train.teacher:
+    if all(label is None for label in labels.values()) and not (recipe.train.teacher or recipe.train.domain):
         raise InputError("It has no label.")
+    column = recipe.train.domain and recipe.train.domain.column
+    cells = {**(row.post.metadata or {}), **row.fields, "language": row.post.language} if column else {}
+    domain = cells.get(column, cells.get(clean_name(column))) if column else None
     return row.post, {
+        "domain": None if domain is None else str(domain),
         "where": row.where,
-        "post": shards.post_json(row.post),
+        "post": shards.post_json(row.post, metadata=bool(recipe.extras.columns)),
         "split": row.split,
         "labels": json.dumps(labels),
         "rationale": _rationale(row.fields.get("rationale")) if recipe.text and recipe.text.rationales else None,
@@ -152,6 +169,7 @@ class _Featurizer:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self._media = CachedMediaReader(recipe, threads=1)
+        self._extras, self._altering = Extras(recipe.extras, Fitted()), _altering(recipe)
 
     @cached_property
     def _text(self) -> TextEncoder:
@@ -173,9 +191,12 @@ class _Featurizer:
             row["error"] = next(
                 (p.note for p in reading if p.status == "failed" and self._recipe.channels(p.modality)), None
             )
+            if self._altering and row["split"] in (None, "train"):
+                row["altered"], row["altered_arrays"] = pack(self._altered(post, reading, row["content"]))
         if self._recipe.train.teacher:
             self._teach(rows, readings)
-        if self._recipe.text and self._recipe.text.tuning == "frozen" and (passages := passages_of(readings)):
+        self._extras.score_words(readings)
+        if self._recipe.cached_text and (passages := passages_of(readings)):
             self._text.fill(passages)
         for row, reading in zip(rows, readings, strict=True):
             row["reading"], row["arrays"] = pack(reading)
@@ -184,10 +205,23 @@ class _Featurizer:
         shards.write_table(pa.Table.from_pylist(rows, _PREPARED), uri)
         return json.dumps([uri, media.decoded])
 
+    def _altered(self, post: Post, reading: Reading, seed: int) -> Reading:
+        """For each part, the senses of an altered copy, or none."""
+        from hatesift.pipelines.alter import altered, decoded
+
+        copies = [Part(part.modality) for part in reading]
+        for index, planned in enumerate(plan(post, self._recipe)):
+            if not isinstance(planned, Part) and planned[0] in self._altering and reading[index].status == "checked":
+                modality, item = planned
+                if (values := decoded(item, modality, self._recipe.limits)) is not None:
+                    sense: Sense = "pixels" if modality == "image" else "tone"
+                    copies[index] = self._media.read(modality, altered(values, modality, random.Random(seed)), [sense])
+        return copies
+
     @cached_property
-    def _teacher(self) -> NeuralModel:
+    def _teacher(self) -> Model:
         assert self._recipe.train.teacher
-        return NeuralModel(locate(self._recipe.train.teacher.model), 1)
+        return open_model(locate(self._recipe.train.teacher.model), 1)
 
     def _teach(self, rows: list[dict[str, Any]], readings: list[Reading]) -> None:
         # On copies, because the teacher leaves its own vectors in what it judges.

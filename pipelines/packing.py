@@ -28,6 +28,8 @@ def pack(reading: Reading) -> tuple[str, bytes]:
             [[signal.sense, keep(signal.values), signal.time_s] for signal in part.signals],
             part.status,
             part.note,
+            part.aside,
+            part.facts,
         ]
         for part in reading
     ]
@@ -57,10 +59,9 @@ def unpack(structure: str, arrays: bytes) -> Reading:
             channels,
             [passage(*each) for each in passages],
             [Signal(sense, take(*values), _tuple(time_s)) for sense, values, time_s in signals],
-            status,
-            note,
+            *rest,
         )
-        for modality, channels, passages, signals, status, note in json.loads(structure)
+        for modality, channels, passages, signals, *rest in json.loads(structure)
     ]
 
 

@@ -20,6 +20,7 @@ from hatesift.pipelines import shards
 from hatesift.pipelines.cache import CachedMediaReader
 from hatesift.pipelines.cluster import on_cluster, ray_session
 from hatesift.pipelines.data.rows import Row
+from hatesift.pipelines.data.sources import with_metadata
 from hatesift.pipelines.progress import Faults, progress_bar
 
 # Most of a minute's work for two cores. Below that, starting Ray costs more than it can save.
@@ -36,7 +37,8 @@ class Judging:
 
 def verdict_lines(judging: Judging, rows: Iterable[Row], faults: Faults, use_ray: bool | None = None) -> Iterator[str]:
     """One verdict as JSON for each row, in order. A bad row's verdict says what is wrong with it."""
-    batches = shards.in_shards(rows, lambda row: row.post)
+    columns = judging.model.open().recipe.extras.columns
+    batches = shards.in_shards((with_metadata(row, columns) for row in rows), lambda row: row.post)
     first = []
     if use_ray is None:
         for batch in batches:
@@ -46,7 +48,7 @@ def verdict_lines(judging: Judging, rows: Iterable[Row], faults: Faults, use_ray
                 break
     # Popped, so that rows that have been judged can be freed.
     pending = chain((first.pop(0) for _ in range(len(first))), batches)
-    for results in _on_ray(judging, pending) if use_ray else _here(judging, pending):
+    for results in _on_ray(judging, pending, bool(columns)) if use_ray else _here(judging, pending):
         for result in results:
             if result["fault"]:
                 faults.add(result["where"], result["fault"])
@@ -90,14 +92,14 @@ def _here(judging: Judging, batches: Iterable[list[Row]]) -> Iterator[Iterable[d
         yield from map(judge.results, batches)
 
 
-def _on_ray(judging: Judging, batches: Iterable[list[Row]]) -> Iterator[Iterable[dict[str, Any]]]:
+def _on_ray(judging: Judging, batches: Iterable[list[Row]], metadata: bool) -> Iterator[Iterable[dict[str, Any]]]:
     with shards.scratch_folder() as scratch:
         staged, total = [], 0
         for index, batch in enumerate(batches):
             records = [
                 {
                     "where": row.where,
-                    "post": row.post and shards.post_json(row.post),
+                    "post": row.post and shards.post_json(row.post, metadata=metadata),
                     "error": row.error,
                     "id": "null" if row.post else json.dumps(row.id),
                 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hatesift.core.errors import InputError
-from hatesift.core.recipe import Gates
+from hatesift.core.sections.policy import Gates
 from hatesift.fusion.locate import Pinned, locate, registered_version
 from hatesift.pipelines.evaluation.groups import ENOUGH_POSTS
 from hatesift.pipelines.evaluation.labelled import Selection, judge_labelled

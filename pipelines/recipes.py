@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -12,11 +13,15 @@ import yaml
 from pydantic import ValidationError
 
 from hatesift.core.errors import InputError, describe, unknown
-from hatesift.core.recipe import DataSource, Recipe, Settings
+from hatesift.core.plugins import load_plugin, trust
+from hatesift.core.recipe import Recipe
+from hatesift.core.sections.training import DataSource
+from hatesift.core.settings import Settings
 from hatesift.encoders import hub
 from hatesift.fusion.locate import STARTER, fixed_name, locate
+from hatesift.pipelines.data.columns import clean_name
 from hatesift.pipelines.data.public_sets import public_set
-from hatesift.pipelines.data.sources import holds_sets
+from hatesift.pipelines.data.sources import holds_sets, labelled_rows
 from hatesift.pipelines.data.storage import absolute, is_uri, open_text
 from hatesift.pipelines.data.tables import read_rows
 
@@ -24,6 +29,8 @@ Shape = TypeVar("Shape", bound=Settings)
 BUNDLED = Path(str(files("hatesift.recipes")))
 # With fewer labelled posts than this, tuning the text encoder mostly overfits.
 _ENOUGH_TO_TUNE = 2000
+_OWN_SECTIONS = {"text", "fusion", "classical", "train"}
+_SPLIT_KEYS = {"train.seed", "train.validation_share", "train.test_share", "train"}
 
 
 @dataclass
@@ -53,9 +60,55 @@ def load_job(
         raise InputError("The recipe names no data. Give a table with --data.")
     for source in recipe.data:
         source.columns = {**source.columns, **(columns or {})}
+    _drop_absent_tasks(job)
+    readied(recipe)
+    members_of(recipe)  # Shows their mistakes before any work starts.
+    return job
+
+
+def _drop_absent_tasks(job: Job) -> None:
+    recipe = job.recipe
+    absent = {name for name, task in recipe.tasks.items() if task.optional}
+    for source in recipe.data if absent else ():
+        absent -= set(source.labels or ())
+        for row in labelled_rows(source, [], job.sets_folder) if source.labels is None else ():
+            if not (absent := {name for name in absent if row.fields.get(clean_name(name)) is None}):
+                break
+    if absent == set(recipe.tasks):
+        raise InputError(f"The data has none of the label columns {', '.join(recipe.tasks)}.")
+    recipe.tasks = {name: task for name, task in recipe.tasks.items() if name not in absent}
+
+
+def readied(recipe: Recipe) -> Recipe:
+    """Fixes all that the recipe names. Whoever trains from a recipe has chosen its plug-ins."""
     _inherit(recipe)
     pin_backbones(recipe)
-    return job
+    trust(recipe.plugins())
+    for path in recipe.plugins():
+        load_plugin(path)
+    if (vectors := recipe.text and recipe.text.vectors) and vectors.file:
+        vectors.file = absolute(vectors.file)
+    return recipe
+
+
+def varied(recipe: Recipe, changes: Mapping[str, Any], origin: str) -> Recipe:
+    """A readied recipe with these dotted keys changed."""
+    values = recipe.model_dump(exclude_unset=True)
+    for key, value in changes.items():
+        if key.endswith(".backbone") and (revision := key.removesuffix("backbone") + "revision") not in changes:
+            set_key(values, revision, None)
+        set_key(values, key, deepcopy(value))
+    return readied(validate(Recipe, values, origin))
+
+
+def members_of(recipe: Recipe) -> list[Recipe]:
+    members = []
+    for index, changes in enumerate(recipe.vote.members if recipe.vote else ()):
+        origin = f"vote.members.{index}"
+        if shared := {key.partition(".")[0] for key in changes} - _OWN_SECTIONS or changes.keys() & _SPLIT_KEYS:
+            raise InputError(f"{origin}: all members read the same posts in the same way, so '{min(shared)}' stays.")
+        members.append(varied(recipe, {"name": f"{recipe.name}-{index}", "vote": None, **changes}, origin))
+    return members
 
 
 def overridden(values: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
@@ -91,9 +144,8 @@ def set_key(values: dict[str, Any], dotted: str, value: Any) -> None:
 
 
 def pin_backbones(recipe: Recipe) -> None:
-    for settings in (recipe.text, recipe.image, recipe.video, recipe.text and recipe.speech):
-        if settings:
-            hub.pin(settings)
+    for settings in recipe.backbones():
+        hub.pin(settings)
     for script in recipe.text.tuned_scripts if recipe.text else ():
         try:
             regex.compile(rf"\p{{Script={script}}}")
@@ -166,16 +218,16 @@ def _inherit(recipe: Recipe) -> None:
     train = recipe.train
     if train.teacher:
         train.teacher.model = fixed_name(train.teacher.model)
-    if not train.start_from or not recipe.text:
+    if not train.start_from or not recipe.text or recipe.classical:
         train.start_from = None
         return
     train.start_from = fixed_name(train.start_from)
     parent, text = locate(train.start_from).recipe.text, recipe.text
-    if parent is None:
+    if parent is None or not locate(train.start_from).recipe.neural:
         raise InputError(f"train.start_from: {train.start_from} has no text encoder to start from.")
-    for key in {"backbone", "revision", "layers", "window_tokens"} - text.model_fields_set:
+    for key in {"backbone", "revision", "vectors", "layers", "window_tokens"} - text.model_fields_set:
         setattr(text, key, getattr(parent, key))
-    if text.backbone != parent.backbone:
+    if text.backbone != parent.backbone or bool(text.vectors) != bool(parent.vectors):
         raise InputError(
             f"train.start_from: {train.start_from} is built on {parent.backbone}, not on {text.backbone}. "
             "Leave text.backbone out, or set train.start_from=null."

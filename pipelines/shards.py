@@ -82,9 +82,9 @@ def in_shards(items: Iterable[T], post_of: Callable[[T], Post | None]) -> Iterat
         yield shard
 
 
-def post_json(post: Post) -> str:
+def post_json(post: Post, *, metadata: bool) -> str:
     """Only what a model reads. Media that a table held as bytes becomes a data: URI."""
-    fields = post.model_dump(exclude_defaults=True, exclude={"metadata"})
+    fields = post.model_dump(exclude_defaults=True, exclude=set() if metadata else {"metadata"})
     for modality, _ in post.media():
         fields[modality] = [as_uri(item) for item in getattr(post, modality)]
     return json.dumps(fields, ensure_ascii=False)

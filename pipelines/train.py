@@ -4,19 +4,19 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatesift.core.environment import home
 from hatesift.core.errors import InputError
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
-from hatesift.fusion.folder import ModelFolder, check_destination
+from hatesift.fusion.folder import MEMBERS, ModelFolder, check_destination
 from hatesift.fusion.locate import locate
 from hatesift.pipelines.cluster import ray_session
 from hatesift.pipelines.features import prepared_on_ray
 from hatesift.pipelines.progress import say
-from hatesift.pipelines.recipes import Job
+from hatesift.pipelines.recipes import Job, members_of
 from hatesift.pipelines.tracking import Run, open_run
 from hatesift.pipelines.training.split import TEST, TRAIN, VALIDATION, Corpus, survey
 
@@ -31,7 +31,20 @@ class Trained:
 def train(job: Job, out: Path | None = None) -> Trained:
     check_destination(out)
     with corpus_on_ray(job) as (recipe, corpus):
-        return train_on(recipe, corpus, out)
+        return _train_vote(job, recipe, corpus, out) if recipe.vote else train_on(recipe, corpus, out)
+
+
+def _train_vote(job: Job, recipe: Recipe, corpus: Corpus, out: Path | None) -> Trained:
+    """Each member is a run and a registered model of its own."""
+    from hatesift.pipelines.training.fit import WIDTHS
+
+    with tempfile.TemporaryDirectory(prefix="hatesift-vote-") as scratch:
+        for index, member in enumerate(members_of(job.recipe)):
+            train(replace(job, recipe=member), Path(scratch, MEMBERS, str(index)))
+        Path(scratch, WIDTHS).write_text("{}")
+        with open_run(recipe.name, "train").running() as run:
+            log_inputs(run, recipe, corpus)
+            return publish(recipe, corpus, Path(scratch), run, out)
 
 
 def train_on(recipe: Recipe, corpus: Corpus, out: Path | None = None) -> Trained:

@@ -14,7 +14,8 @@ from optuna.trial import TrialState
 
 from hatesift.core.environment import home
 from hatesift.core.errors import HatesiftError, InputError
-from hatesift.core.recipe import Range, Recipe
+from hatesift.core.recipe import Recipe
+from hatesift.core.sections.tuning import Range
 from hatesift.fusion.folder import check_destination
 from hatesift.pipelines.cluster import resources
 from hatesift.pipelines.features import feature_settings
@@ -199,9 +200,9 @@ class _Runner:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
     def start(self, recipe: Recipe) -> None:
-        from hatesift.pipelines.training.fit import Trainer
+        from hatesift.pipelines.training.trainers import trainer_for
 
-        self._trainer = Trainer(recipe, self._examples, self._device)
+        self._trainer = trainer_for(recipe, self._examples, self._device)
         self._epochs = self._trainer.epochs()
 
     def epoch(self) -> dict[str, float] | None:

@@ -15,7 +15,7 @@ from ray.serve.handle import DeploymentHandle
 
 from hatesift.core.post import Item, Media
 from hatesift.core.reading import Part, Reading, failed, passages_of
-from hatesift.core.verdict import Verdict
+from hatesift.core.verdict import Explain, Verdict
 from hatesift.fusion.decide import Header
 from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.locate import Pinned
@@ -41,7 +41,7 @@ class _Down(Exception):
 @dataclass
 class _Chat:
     model: Pinned
-    explain: bool
+    explain: Explain
     posts: list[Planned]
     size: int
 
@@ -53,7 +53,7 @@ class Pipeline:
         # Through the object store, which is slower and takes any size.
         self._by_reference = {name: handle.options(_by_reference=True) for name, handle in handles.items()}
 
-    async def judge(self, model: Pinned, posts: Sequence[Planned], explain: bool, deadline: float) -> list[Verdict]:
+    async def judge(self, model: Pinned, posts: Sequence[Planned], explain: Explain, deadline: float) -> list[Verdict]:
         """`deadline` is on the event loop's clock. Media that is not read by then fails its part."""
         calls: list[tuple[list[int], Any]] = []
         chat, indices = _Chat(model, explain, [], 0), list[int]()
@@ -93,7 +93,7 @@ class Pipeline:
         batch_size_fn=lambda chats: sum(chat.size for chat in chats),
     )
     async def _batched(self, chats: list[_Chat]) -> list[list[Verdict]]:
-        alike: dict[tuple[Pinned, bool], list[Planned]] = defaultdict(list)
+        alike: dict[tuple[Pinned, Explain], list[Planned]] = defaultdict(list)
         for chat in chats:
             alike[chat.model, chat.explain] += chat.posts
         deadline = asyncio.get_running_loop().time() + self._deadline_s
@@ -105,7 +105,7 @@ class Pipeline:
             verdicts[model, explain] = iter(await self._fuse(self._direct, model, headers, readings, explain, deadline))
         return [[next(verdicts[chat.model, chat.explain]) for _ in chat.posts] for chat in chats]
 
-    async def _alone(self, model: Pinned, post: Planned, explain: bool, deadline: float) -> list[Verdict]:
+    async def _alone(self, model: Pinned, post: Planned, explain: Explain, deadline: float) -> list[Verdict]:
         async def read(part: Part | tuple[Media, Item]) -> Part:
             if isinstance(part, Part):
                 return part
@@ -125,7 +125,7 @@ class Pipeline:
         model: Pinned,
         headers: list[Header],
         readings: list[Reading],
-        explain: bool,
+        explain: Explain,
         deadline: float,
     ) -> list[Verdict]:
         if passages := passages_of(readings):
@@ -139,7 +139,8 @@ class Pipeline:
             except _Down as down:
                 note = f"{NOT_AVAILABLE} {down}"
                 readings = [
-                    [failed(part.modality, note) if part.passages else part for part in own] for own in readings
+                    [failed(part.modality, note) if part.passages else part for part in own if not part.aside]
+                    for own in readings
                 ]
         try:
             return await self._call(handles, "fusion", deadline, model, headers, readings, explain)

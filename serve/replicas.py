@@ -13,11 +13,11 @@ from cachetools import LRUCache
 
 from hatesift.core.post import Item, Media
 from hatesift.core.reading import Part, Reading, TextWindow
-from hatesift.core.verdict import Verdict
+from hatesift.core.verdict import Explain, Verdict
 from hatesift.encoders.media import MediaReader
 from hatesift.fusion.decide import Header, decide
 from hatesift.fusion.locate import Pinned
-from hatesift.fusion.model import NeuralModel
+from hatesift.fusion.model import Model, open_model
 
 T = TypeVar("T")
 # Below this many characters, a hop to another thread takes longer than the work.
@@ -43,15 +43,15 @@ class _ByModel(Generic[T]):
 
 class TextReplica:
     async def __init__(self, first: Pinned, threads: int) -> None:  # type: ignore[misc]
-        self._encoders = _ByModel(lambda model: NeuralModel(model.open(), threads).text)
+        self._encoders = _ByModel(lambda model: _with_encoder(model, threads))
         if first.open().recipe.text:
             await self._encoders.get(first)
 
-    async def __call__(self, model: Pinned, texts: list[str], explain: bool) -> list[list[TextWindow]]:
+    async def __call__(self, model: Pinned, texts: list[str], explain: Explain) -> list[list[TextWindow]]:
         encoder = await self._encoders.get(model)
         if sum(map(len, texts)) < _INLINE_CHARS:
-            return encoder.encode(texts, explain=explain)
-        return await asyncio.to_thread(encoder.encode, texts, explain=explain)
+            return encoder.encode(texts, explain=bool(explain))
+        return await asyncio.to_thread(encoder.encode, texts, explain=bool(explain))
 
 
 class MediaReplica:
@@ -75,20 +75,32 @@ class FusionReplica:
         await self._models.get(first)
 
     async def __call__(
-        self, model: Pinned, headers: list[Header], readings: list[Reading], explain: bool
+        self, model: Pinned, headers: list[Header], readings: list[Reading], explain: Explain
     ) -> list[Verdict]:
-        neural = await self._models.get(model)
+        opened = await self._models.get(model)
 
         def judge() -> list[Verdict]:
-            return decide(neural.folder, headers, readings, neural.logits(readings), explain=explain)
+            return decide(
+                opened.folder, headers, readings, opened.logits(readings, explain=bool(explain)), explain=bool(explain)
+            )
 
+        recipe = opened.folder.recipe
         pieces = sum(
             len(part.signals) + sum(len(each.windows) for each in part.passages) for own in readings for part in own
         )
-        return judge() if pieces <= _INLINE_POSTS else await asyncio.to_thread(judge)
+        small = (
+            pieces <= _INLINE_POSTS and recipe.neural and not recipe.extras.signals and recipe.fusion.kind != "early"
+        )
+        return judge() if small else await asyncio.to_thread(judge)
 
 
-def _with_head(model: Pinned) -> NeuralModel:
-    neural = NeuralModel(model.open(), 1)
-    _ = neural.head
-    return neural
+def _with_encoder(model: Pinned, threads: int) -> Model:
+    opened = open_model(model.open(), threads)
+    opened.encode([])
+    return opened
+
+
+def _with_head(model: Pinned) -> Model:
+    opened = open_model(model.open(), 1)
+    opened.warm()
+    return opened

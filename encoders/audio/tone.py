@@ -4,7 +4,7 @@ import librosa
 import numpy as np
 
 from hatesift.core.reading import WINDOW_S, Part, Signal
-from hatesift.core.recipe import AudioSettings
+from hatesift.core.sections.media import AudioSettings
 from hatesift.encoders.pieces import SAMPLE_RATE, Sound
 
 _HOP = SAMPLE_RATE // 50

@@ -1,7 +1,9 @@
-"""The trainable audio encoder, over log-mel and MFCC features."""
+"""The trainable audio encoders, over a recording's frozen features. Each makes one token of a window."""
 
 import torch
 from torch import Tensor, nn
+
+from hatesift.encoders.recurrent import Recurrent, masked_mean
 
 
 class ToneTop(nn.Module):
@@ -22,7 +24,38 @@ class ToneTop(nn.Module):
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             # Padding is zeroed before each layer, or it would leak into the last real steps.
             steps = nn.functional.gelu(norm(convolution((steps * keep).transpose(1, 2)).transpose(1, 2)))
-        count = keep.sum(1).clamp(min=1)
-        mean = (steps * keep).sum(1) / count
-        spread = (((steps - mean.unsqueeze(1)) ** 2 * keep).sum(1) / count + 1e-5).sqrt()
-        return self.out(torch.cat([mean, spread], -1)).unsqueeze(1), mask[:, :1]
+        return self.out(_mean_and_spread(steps, mask)).unsqueeze(1), mask[:, :1]
+
+
+class GruTop(nn.Module):
+    """A GRU over steps that a strided convolution has thinned to a quarter."""
+
+    def __init__(self, width: int, dim: int, dropout: float) -> None:
+        super().__init__()
+        self.thin = nn.Conv1d(width, dim, kernel_size=5, stride=4, padding=2)
+        self.gru = Recurrent(nn.GRU, dim, dim, both_ways=False)
+        self.out = nn.Sequential(nn.Dropout(dropout), nn.Linear(dim, dim))
+
+    def forward(self, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        steps = nn.functional.gelu(self.thin((steps * mask.unsqueeze(-1)).transpose(1, 2))).transpose(1, 2)
+        kept = torch.arange(steps.shape[1], device=mask.device) * 4 < mask.sum(1, keepdim=True)
+        return self.out(masked_mean(self.gru(steps, kept), kept)).unsqueeze(1), mask[:, :1]
+
+
+class MeanTop(nn.Module):
+    """Each feature's mean and spread over time, which suits a pretrained encoder's states."""
+
+    def __init__(self, width: int, dim: int, dropout: float) -> None:
+        super().__init__()
+        self.out = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * width, dim))
+
+    def forward(self, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return self.out(_mean_and_spread(steps, mask)).unsqueeze(1), mask[:, :1]
+
+
+def _mean_and_spread(steps: Tensor, mask: Tensor) -> Tensor:
+    mean = masked_mean(steps, mask)
+    return torch.cat([mean, (masked_mean((steps - mean.unsqueeze(1)) ** 2, mask) + 1e-5).sqrt()], -1)
+
+
+TONE_TOPS = {"cnn": ToneTop, "gru": GruTop, "mean": MeanTop}

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from hatesift.core.errors import InputError
-from hatesift.core.recipe import SpeechSettings
+from hatesift.core.sections.media import SpeechSettings
 from hatesift.encoders import hub, runtime
 
 

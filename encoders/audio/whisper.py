@@ -12,7 +12,7 @@ import numpy as np
 from faster_whisper.feature_extractor import FeatureExtractor
 from tokenizers import Tokenizer
 
-from hatesift.core.recipe import SpeechSettings
+from hatesift.core.sections.media import SpeechSettings
 from hatesift.encoders import hub
 from hatesift.encoders.audio.transcriber import Phrase, Transcript
 from hatesift.encoders.pieces import SAMPLE_RATE

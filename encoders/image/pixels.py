@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torchvision.transforms import v2
 
-from hatesift.core.recipe import ImageSettings
+from hatesift.core.sections.media import ImageSettings
 from hatesift.encoders import hub, runtime
 
 _BATCH_ON_GPU = 64

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatesift.core.reading import Box, Interval, Line, Passage
-from hatesift.core.recipe import WritingSettings
+from hatesift.core.sections.media import WritingSettings
 from hatesift.encoders.image.ocr import Guess, Ocr, Region
 from hatesift.encoders.image.tesseract import Tesseract
 from hatesift.encoders.pieces import Picture

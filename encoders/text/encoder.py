@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hatesift.core.reading import Passage, Span, TextWindow
-from hatesift.core.recipe import TextSettings
+from hatesift.core.sections.text import TextSettings
 from hatesift.encoders import hub, runtime
 from hatesift.encoders.text.tokens import Windower
 
@@ -33,7 +33,7 @@ class TextEncoder:
             # Mapped, so that only the words in use take memory, and all processes share them.
             self._rows = np.asarray(np.load(folder / "rows.npy", mmap_mode="r"))
             self._run = runtime.compiled(folder / "text.onnx", 1)
-        self._windower = Windower(settings)
+        self._windower = Windower(settings, weights)
 
     def encode(self, texts: Sequence[str], *, explain: bool = False) -> list[list[TextWindow]]:
         marking = explain and self._settings.rationales
@@ -75,7 +75,11 @@ def compile_text(settings: TextSettings, weights: Path | None) -> Path:
         runtime.export(network, example, {"rows": [0, 1]}, settings.precision, folder / "text.onnx")
 
     learned = weights and hashlib.sha256(weights.read_bytes()).hexdigest()
-    key = [settings.backbone, settings.revision, settings.layers, settings.precision, learned, runtime.GRAPH_VERSION]
+    key = [
+        settings.model_dump(include={"backbone", "revision", "layers", "top", "precision"}),
+        learned,
+        runtime.GRAPH_VERSION,
+    ]
     return hub.made_once("text", key, compile_into)
 
 

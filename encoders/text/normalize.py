@@ -10,6 +10,7 @@ from itertools import islice, product
 import regex
 
 from hatesift.core.reading import Span
+from hatesift.encoders.text.ethiopic import fold_ethiopic
 from hatesift.encoders.text.lexicon import frequency, word_starts
 
 Edit = tuple[int, int, str]
@@ -89,8 +90,8 @@ class Normalized:
         return start, max(start, end)
 
 
-def normalize(original: str) -> Normalized:
-    result = Normalized(original)
+def normalize(original: str, *, ethiopic: bool = False) -> Normalized:
+    result = Normalized(fold_ethiopic(original) if ethiopic else original)
     if not (original.isascii() and original.isprintable()) and _MAY_BE_UNUSUAL.search(original):
         result.substitute(_UNUSUAL, _plain)
     latin = result.text.isascii() or _mostly_latin(result.text)

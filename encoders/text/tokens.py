@@ -8,14 +8,19 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from hatesift.core.reading import Span, TextWindow
-from hatesift.core.recipe import TextSettings
+from hatesift.core.sections.text import TextSettings
 from hatesift.encoders import hub
 from hatesift.encoders.text.normalize import normalize
 
+# Beside the weights of an encoder that is built on word vectors.
+VOCABULARY = "vocabulary.json"
 _SENTENCE_END = re.compile(r"[.!?][\"'”’)]{0,3}(?=\s)|[\n。؟।።]")
 
 
-def load_tokenizer(settings: TextSettings) -> Tokenizer:
+def load_tokenizer(settings: TextSettings, weights: Path | None = None) -> Tokenizer:
+    if settings.vectors and weights:
+        return Tokenizer.from_file(str(weights.with_name(VOCABULARY)))
+
     def save_into(folder: Path) -> None:
         from transformers import AutoTokenizer
 
@@ -31,16 +36,16 @@ def load_tokenizer(settings: TextSettings) -> Tokenizer:
 
 
 class Windower:
-    def __init__(self, settings: TextSettings) -> None:
-        self.tokenizer = load_tokenizer(settings)
-        self._size = settings.window_tokens
+    def __init__(self, settings: TextSettings, weights: Path | None = None) -> None:
+        self.tokenizer = load_tokenizer(settings, weights)
+        self._size, self._ethiopic = settings.window_tokens, settings.ethiopic
         probe = self.tokenizer.encode("a")
         first, last = probe.special_tokens_mask.index(0), probe.special_tokens_mask[::-1].index(0)
         self._before, self._after = probe.ids[:first], probe.ids[len(probe.ids) - last :]
 
     def __call__(self, texts: Sequence[str], *, token_spans: bool = False) -> list[list[TextWindow]]:
         """Each text's distinct windows. A text always has at least one."""
-        normalized = [normalize(text) for text in texts]
+        normalized = [normalize(text, ethiopic=self._ethiopic) for text in texts]
         encodings = self.tokenizer.encode_batch([each.text for each in normalized], add_special_tokens=False)
         results = []
         for text, clean, encoding in zip(texts, normalized, encodings, strict=True):

@@ -6,7 +6,7 @@ from typing import Any
 
 from hatesift.core.environment import home
 from hatesift.core.errors import InputError, unknown
-from hatesift.core.recipe import DataSource, LabelRule
+from hatesift.core.sections.training import DataSource, LabelRule
 from hatesift.core.tasks import Label, clean_label
 from hatesift.pipelines.data.columns import clean_name
 from hatesift.pipelines.data.public_sets import locate, public_set, read_set
@@ -19,6 +19,15 @@ def holds_sets(folder: str, names: Collection[str]) -> bool:
     held = [name for name in wanted if locate(name, Path(folder))]
     # A file such as dev.tsv shows little on its own.
     return bool(held) and (held == wanted or not all(public_set(name).plain_names for name in held))
+
+
+def with_metadata(row: Row, names: Collection[str]) -> Row:
+    """Leaves just these names in the post's metadata, each from there or else from the table's column of that name."""
+    if names and row.post:
+        cells = {name: (row.post.metadata or {}).get(name, row.fields.get(clean_name(name))) for name in names}
+        plain = {name: cell if isinstance(cell, int | float | None) else str(cell) for name, cell in cells.items()}
+        row.post = row.post.model_copy(update={"metadata": plain})
+    return row
 
 
 def stored_folder(name: str) -> Path:

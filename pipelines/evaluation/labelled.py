@@ -10,7 +10,7 @@ import numpy as np
 
 from hatesift.core.errors import InputError, unknown
 from hatesift.core.post import Post
-from hatesift.core.recipe import DataSource, LabelRule
+from hatesift.core.sections.training import DataSource, LabelRule
 from hatesift.core.tasks import Label, Task, clean_label
 from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.locate import Pinned

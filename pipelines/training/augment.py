@@ -1,4 +1,4 @@
-"""Changes training texts in ways that leave their labels true: as evaders, transcribers and long posts do."""
+"""Changes training posts in ways that leave their labels true: as evaders, transcribers and long posts do."""
 
 import random
 import re
@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hatesift.core.reading import Part, Passage
-from hatesift.core.recipe import AugmentSettings
+from hatesift.core.reading import SENSES, Part, Passage, Signal
+from hatesift.core.sections.training import AugmentSettings
 from hatesift.pipelines.training.examples import Example
+from hatesift.pipelines.training.translate import dictionaries, translated
 
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _PUNCTUATION = re.compile(r"[.,!?;:\"“”«»()]")
@@ -44,12 +45,13 @@ def with_typos(text: str, chance: random.Random) -> str:
 
 
 def augment(examples: list[Example], settings: AugmentSettings, chance: random.Random) -> list[Example]:
-    """Only posts that are a text and nothing else are changed."""
-    if not (settings.typos or settings.transcript or settings.padding):
+    if settings.image or settings.audio or settings.video:
+        examples = [_with_other_media(example, settings, chance) for example in examples]
+    if not (settings.typos or settings.transcript or settings.padding or settings.translate):
         return examples
     bland: dict[str | None, list[str]] = defaultdict(list)
     for example in examples:
-        text = _only_text(example)
+        text = _caption(example)
         if (
             text
             and len(text) < _FILLER_CHARS // 2
@@ -60,17 +62,41 @@ def augment(examples: list[Example], settings: AugmentSettings, chance: random.R
     return [_changed(example, settings, bland[example.language], chance) for example in examples]
 
 
-def _only_text(example: Example) -> str | None:
+def _with_other_media(example: Example, settings: AugmentSettings, chance: random.Random) -> Example:
+    reading = list(example.reading)
+    for index, part in enumerate(reading):
+        if part.modality == "text" or chance.random() >= getattr(settings, part.modality):
+            continue
+        if part.modality == "video":
+            signals = [_cut(each, chance) if each.sense in SENSES else each for each in part.signals]
+        elif example.altered and (copy := example.altered[index].signals):
+            signals = [each for each in part.signals if each.sense not in SENSES] + copy
+        else:
+            continue
+        reading[index] = replace(part, signals=signals)
+    return replace(example, reading=reading)
+
+
+def _cut(signal: Signal, chance: random.Random) -> Signal:
+    """Most of a window, played at another speed, so that frames are dropped or repeated."""
+    steps = len(signal.values)
+    times = np.arange(chance.uniform(0, 0.2) * steps, chance.uniform(0.8, 1) * steps, chance.uniform(0.8, 1.25))
+    return replace(signal, values=signal.values[times.astype(int).clip(max=steps - 1)])
+
+
+def _caption(example: Example) -> str | None:
     match example.reading:
-        case [Part(modality="text", passages=[passage])]:
+        case [Part(modality="text", aside=False, passages=[passage]), *_]:
             return passage.text
     return None
 
 
 def _changed(example: Example, settings: AugmentSettings, bland: list[str], chance: random.Random) -> Example:
-    if (original := _only_text(example)) is None:
+    if (original := _caption(example)) is None:
         return example
     text = original
+    if example.language in ("en", None) and settings.translate and chance.random() < settings.translate:
+        text, bland = translated(text, chance.choice(sorted(dictionaries())), chance), []
     if chance.random() < settings.typos:
         text = with_typos(text, chance)
     if chance.random() < settings.transcript:
@@ -87,7 +113,8 @@ def _changed(example: Example, settings: AugmentSettings, bland: list[str], chan
         rationale = rationale and [(start + len(before), end + len(before)) for start, end in rationale]
     if text == original or not text.strip():
         return example
-    return replace(example, reading=[Part("text", ["caption"], [Passage("caption", text)])], rationale=rationale)
+    caption = replace(example.reading[0], passages=[Passage("caption", text)])
+    return replace(example, reading=[caption, *example.reading[1:]], rationale=rationale)
 
 
 def _as_sentence(text: str) -> str:

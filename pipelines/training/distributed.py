@@ -20,8 +20,9 @@ from hatesift.pipelines.features import feature_settings
 from hatesift.pipelines.shards import remove_folder, storage
 from hatesift.pipelines.tracking import Run
 from hatesift.pipelines.training.examples import Examples
-from hatesift.pipelines.training.fit import STATE, WIDTHS, Trainer
+from hatesift.pipelines.training.fit import STATE, WIDTHS
 from hatesift.pipelines.training.split import TRAIN, Corpus
+from hatesift.pipelines.training.trainers import trainer_for
 
 _RESTARTS = 3
 _THREADS_ON_CLUSTER = 4
@@ -31,7 +32,7 @@ _THREADS_ON_CLUSTER = 4
 def fitted_on_ray(recipe: Recipe, corpus: Corpus, run: Run) -> Iterator[Path]:
     """Yields the best epoch's weights. Until the block ends well, the same recipe and data carry on from here."""
     cpus, gpus = resources()
-    workers = recipe.train.workers
+    workers = 1 if recipe.classical else recipe.train.workers
     if workers > corpus.count(TRAIN):
         raise InputError(f"train.workers is {workers}, which is more than there are training rows.")
     if workers > (gpus or cpus) and not on_cluster():
@@ -39,7 +40,7 @@ def fitted_on_ray(recipe: Recipe, corpus: Corpus, run: Run) -> Iterator[Path]:
             f"train.workers is {workers}, and this machine has {gpus or cpus} {'GPUs' if gpus else 'cores'}."
         )
     # A head over frozen features is too small to share between threads.
-    tuned = recipe.text is not None and recipe.text.tuning != "frozen"
+    tuned = bool(recipe.trained_text) or recipe.fusion.kind == "early"
     threads = max(1, min(cpus // workers, _THREADS_ON_CLUSTER if on_cluster() else cpus)) if tuned else 1
     threads = min(recipe.train.threads or threads, max(1, cpus // workers))
     key = hashlib.sha256(f"{recipe.model_dump_json()} {feature_settings(recipe)} {corpus.fingerprint}".encode())
@@ -90,7 +91,7 @@ def _work(config: dict[str, Any]) -> None:
 
 
 def _fit(recipe: Recipe, corpus: Corpus) -> None:
-    trainer = Trainer(recipe, Examples(recipe, corpus), ray.train.torch.get_device())
+    trainer = trainer_for(recipe, Examples(recipe, corpus), ray.train.torch.get_device())
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
             if (Path(folder) / WIDTHS).exists():

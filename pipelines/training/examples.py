@@ -27,12 +27,16 @@ class Example:
     language: str | None
     source: int
     size: int
+    domain: str | None = None
+    # For each part, the senses of an altered copy of its media.
+    altered: Reading | None = None
 
 
 class Examples:
     def __init__(self, recipe: Recipe, corpus: Corpus) -> None:
         self._corpus, self._tasks = corpus, Tasks(corpus.tasks)
         self._shares = [source.share for source in recipe.data]
+        self._by_column = bool(recipe.train.domain and recipe.train.domain.column)
         self._kept: dict[int, list[Example]] = {}
         self._kept_bytes = 0
 
@@ -66,7 +70,7 @@ class Examples:
         if index in self._kept:
             return self._kept[index]
         shard = self._corpus.shards[index]
-        rows = read_table(shard.uri, ["reading", "arrays", "labels", "teacher", "rationale", "language"]).to_pylist()
+        rows = read_table(shard.uri).to_pylist()
         targets = {labels: self._tasks.targets(json.loads(labels)) for labels in {row["labels"] for row in rows}}
         examples = [
             Example(
@@ -76,7 +80,9 @@ class Examples:
                 row["rationale"] and json.loads(row["rationale"]),
                 row["language"],
                 shard.source,
-                _ROW_BYTES + len(row["reading"]) + len(row["arrays"]),
+                _ROW_BYTES + len(row["reading"]) + len(row["arrays"]) + len(row["altered_arrays"] or ""),
+                row["domain"] if self._by_column else str(shard.source),
+                row["altered"] and unpack(row["altered"], row["altered_arrays"]),
             )
             for row in rows
         ]

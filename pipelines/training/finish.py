@@ -12,11 +12,12 @@ import numpy as np
 from hatesift.core.environment import cores
 from hatesift.core.errors import HatesiftError
 from hatesift.core.reading import passages_of
-from hatesift.core.recipe import Precision, Recipe
+from hatesift.core.recipe import Recipe
+from hatesift.core.settings import Precision
 from hatesift.fusion.calibration import Calibration, fit_calibration
 from hatesift.fusion.folder import TEXT_WEIGHTS, Manifest, ModelFolder
 from hatesift.fusion.locate import locate
-from hatesift.fusion.model import NeuralModel
+from hatesift.fusion.model import Model, open_model
 from hatesift.fusion.policy import Policy, fit_policy
 from hatesift.pipelines.card import write_card
 from hatesift.pipelines.evaluation.groups import false_alarms, mentioned
@@ -48,14 +49,8 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
     """Completes the folder that holds the weights."""
     widths = json.loads((path / WIDTHS).read_text())
     (path / WIDTHS).unlink()
-    recipe = _as_served(recipe, widths, corpus.on_gpu)
-    frozen = recipe.text is None or recipe.text.tuning == "frozen"
-    if (
-        frozen
-        and recipe.text
-        and recipe.train.start_from
-        and (inherited := locate(recipe.train.start_from).text_weights)
-    ):
+    recipe = _as_served(recipe, widths, corpus.on_gpu) if recipe.neural else recipe.model_copy(deep=True)
+    if recipe.cached_text and recipe.train.start_from and (inherited := locate(recipe.train.start_from).text_weights):
         shutil.copy(inherited, path / TEXT_WEIGHTS)
     unfitted: dict[str, Any] = {
         "calibration": Calibration(scale=[], shift=[]),
@@ -65,16 +60,16 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
     manifest, examples = folder.manifest, Examples(recipe, corpus)
 
     forms = get_args(Precision)
-    for precision in forms[forms.index(recipe.text.precision) :] if recipe.text and not frozen else [None]:
+    for precision in forms[forms.index(recipe.text.precision) :] if recipe.text and recipe.trained_text else [None]:
         if recipe.text and precision:
             recipe.text.precision = precision
-        model = NeuralModel(folder, cores(), on_gpu=False)
+        model = open_model(folder, cores(), on_gpu=False)
         validation = _score(model, examples, VALIDATION)
         manifest.calibration = fit_calibration(folder.tasks, validation.logits, validation.targets)
         truth = folder.tasks.harm(validation.targets)
         manifest.policy = fit_policy(_harm(folder, validation), truth, validation.languages, recipe.policy)
-        export = _compare(model, examples, corpus.count(VALIDATION))
-        if export["agreement"] >= _AGREEMENT and export["mean_gap"] <= _MEAN_GAP:
+        export = _compare(model, examples, corpus.count(VALIDATION)) if recipe.neural else {}
+        if not export or (export["agreement"] >= _AGREEMENT and export["mean_gap"] <= _MEAN_GAP):
             break
         say(
             f"The {precision or 'compiled'} form is too inexact: {export['agreement']:.1%} of its decisions match, "
@@ -97,6 +92,7 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
             )
             for index, source in enumerate(recipe.data)
         }
+    folder.list_weights()
     folder.save_manifest()
     write_card(folder)
     return folder
@@ -109,20 +105,22 @@ def _as_served(recipe: Recipe, widths: dict[str, int], on_gpu: bool) -> Recipe:
         settings = getattr(recipe, section)
         if stream not in widths:
             setattr(recipe, section, None)
-        elif on_gpu and hasattr(settings, "precision") and getattr(settings, "tuning", "frozen") == "frozen":
+        elif on_gpu and hasattr(settings, "precision") and not getattr(settings, "learns", False):
             # The head learned a GPU's unrounded features, and has never seen int8 ones.
             settings.precision = "fp32"
+    if on_gpu and recipe.audio and recipe.audio.encoder:
+        recipe.audio.encoder.precision = "fp32"
     return recipe
 
 
-def _forget_windows(model: NeuralModel, examples: list[Example]) -> None:
+def _forget_windows(model: Model, examples: list[Example]) -> None:
     """Examples stay in memory, and each form of a tuned text encoder must make its own vectors."""
-    if model.folder.recipe.text and model.folder.recipe.text.tuning != "frozen":
+    if not model.folder.recipe.cached_text:
         for passage in passages_of(example.reading for example in examples):
             passage.windows = []
 
 
-def _score(model: NeuralModel, examples: Examples, side: int) -> _Scored:
+def _score(model: Model, examples: Examples, side: int) -> _Scored:
     keys = len(model.folder.tasks.keys)
     values, counts, targets, languages, sources, groups = [np.zeros((0, keys), np.float32)], [], [], [], [], []
     for held in buffers(examples.stream(side)):
@@ -134,7 +132,7 @@ def _score(model: NeuralModel, examples: Examples, side: int) -> _Scored:
             targets.append(example.target)
             languages.append(example.language)
             sources.append(example.source)
-            groups.append(mentioned(" ".join(part.text for part in example.reading)))
+            groups.append(mentioned(" ".join(part.text for part in example.reading if not part.aside)))
     return _Scored(
         np.concatenate(values), counts, np.reshape(targets, (-1, keys)), languages, np.array(sources), groups
     )
@@ -144,7 +142,7 @@ def _harm(folder: ModelFolder, scored: _Scored) -> np.ndarray:
     return folder.tasks.harm(folder.manifest.calibration.probabilities(folder.tasks, scored.logits, scored.counts))
 
 
-def _compare(model: NeuralModel, examples: Examples, posts: int) -> dict[str, float]:
+def _compare(model: Model, examples: Examples, posts: int) -> dict[str, float]:
     """How the compiled form's verdicts differ from those of the trained network in float32."""
     folder = model.folder
     sample = list(islice(examples.stream(VALIDATION), 0, None, 1 + posts // _CHECKED_POSTS))

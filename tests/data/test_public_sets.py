@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from hatesift.commands.data import app
 from hatesift.core.errors import HatesiftError, InputError
-from hatesift.core.recipe import DataSource
+from hatesift.core.sections.training import DataSource
 from hatesift.pipelines.data.download import get_set
 from hatesift.pipelines.data.origins import ORIGINS
 from hatesift.pipelines.data.public_sets import PUBLIC_SETS

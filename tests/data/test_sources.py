@@ -1,7 +1,7 @@
 import pytest
 
 from hatesift.core.errors import InputError
-from hatesift.core.recipe import DataSource
+from hatesift.core.sections.training import DataSource
 from hatesift.pipelines.data.sources import holds_sets, labelled_rows
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hatesift import InputError
-from hatesift.core.recipe import PolicySettings
+from hatesift.core.sections.policy import PolicySettings
 from hatesift.core.tasks import Task, Tasks
 from hatesift.fusion.calibration import fit_calibration
 from hatesift.fusion.policy import fit_policy

@@ -1,10 +1,11 @@
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hatesift.core.reading import Line, Part, Passage, Signal, TextWindow
-from hatesift.core.recipe import FusionSettings
+from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Task, Tasks
 from hatesift.fusion.network import FusionNetwork
 from hatesift.fusion.windows import Words, stack, vectors_of, windows_of, worst
@@ -51,9 +52,21 @@ def test_speech_sits_beside_the_tone_of_its_own_time():
         assert all(start_s <= item.window.span[0] * 20 < end_s for item in window if isinstance(item, Words))
 
 
-def test_padding_does_not_reach_a_windows_logits():
+@pytest.mark.parametrize(
+    ("kind", "tone", "frames"),
+    [
+        ("attention", "cnn", "conv"),
+        ("gated", "gru", "bilstm"),
+        ("concat", "mean", "tcn"),
+        ("bilinear", "gru", "conv"),
+        ("late", "cnn", "bilstm"),
+        ("majority", "mean", "tcn"),
+    ],
+)
+def test_padding_does_not_reach_a_windows_logits(kind, tone, frames):
     torch.manual_seed(0)
-    network = FusionNetwork(FusionSettings(dim=8), WIDTHS, 3).eval()
+    recipe = Recipe(fusion={"kind": kind, "dim": 8}, image={}, audio={"top": tone}, video={"top": frames})
+    network = FusionNetwork(recipe, WIDTHS, 3).eval()
     for weight in network.parameters():
         torch.nn.init.normal_(weight, std=0.3)
     short = [Part("video", signals=[signal("tone", 4, 0), signal("frames", 1, 0)])]
@@ -62,14 +75,14 @@ def test_padding_does_not_reach_a_windows_logits():
     def logits(batch):
         inputs, texts = stack(batch, WIDTHS)
         inputs["words"] = vectors_of(texts, 4)[inputs["words"]]
-        return network(**{name: torch.from_numpy(array) for name, array in inputs.items()})
+        return network(**{name: torch.from_numpy(array) for name, array in inputs.items()})[0]
 
     torch.testing.assert_close(logits(windows), torch.cat([logits([window]) for window in windows]))
 
 
 def test_modality_dropout_hides_some_streams_but_never_all():
     torch.manual_seed(0)
-    network = FusionNetwork(FusionSettings(modality_dropout=0.5), {"words": 4, "pixels": 5}, 1)
+    network = FusionNetwork(Recipe(fusion={"modality_dropout": 0.5}, image={}), {"words": 4, "pixels": 5}, 1)
     kept = torch.cat(network._drop_streams([torch.ones(200, 1, dtype=torch.bool)] * 2), 1).sum(1)
     assert set(kept.tolist()) == {1, 2}
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from media_inputs import MARKER, RATE, RECORDINGS, cut, noise, recording, silence, spoken, tone
 
-from hatesift.core.recipe import SpeechSettings
+from hatesift.core.sections.media import SpeechSettings
 from hatesift.encoders import hub
 from hatesift.encoders.audio.speech import denoised
 

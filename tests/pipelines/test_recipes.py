@@ -16,7 +16,8 @@ def no_downloads(monkeypatch):
 
 @pytest.mark.parametrize("path", sorted(recipes.BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_bundled_recipe_loads(path):
-    recipe = load_job(path.stem, None, ["train.start_from=starter"] if path.stem == "starter" else []).recipe
+    table = None if "\ndata:" in path.read_text() else str(recipes.BUNDLED / "sample" / "posts.jsonl")
+    recipe = load_job(path.stem, table, ["train.start_from=starter"] if path.stem == "starter" else []).recipe
     assert recipe.name == path.stem
     assert recipe.data
     check_space(recipe)

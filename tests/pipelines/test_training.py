@@ -12,7 +12,7 @@ from served import until
 
 from hatesift import Detector, InputError
 from hatesift.core.environment import home
-from hatesift.core.recipe import AugmentSettings
+from hatesift.core.sections.training import AugmentSettings
 from hatesift.pipelines.tracking import client
 from hatesift.pipelines.train import corpus_on_ray, train
 from hatesift.pipelines.training import examples, finish

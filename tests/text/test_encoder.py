@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import FILLER, posts
 
-from hatesift.core.recipe import TextSettings
+from hatesift.core.sections.text import TextSettings
 from hatesift.encoders import hub, runtime
 from hatesift.encoders.text.encoder import TextEncoder
 from hatesift.encoders.text.network import TextNetwork

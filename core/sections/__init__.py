@@ -1,0 +1,1 @@
+"""The sections of a recipe. docs/recipes.md explains each key."""

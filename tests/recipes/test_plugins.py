@@ -1,0 +1,31 @@
+import sys
+from pathlib import Path
+
+import pytest
+from in_process import served, trained_here
+
+from hatesift import Detector, InputError
+
+PATHS = ["own_parts:Filters", "own_parts:Strongest"]
+
+
+def test_own_classes_train_and_are_loaded_only_with_consent(job, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    monkeypatch.setenv("HATESIFT_TRUST", "")
+    folder = trained_here(job("bilstm", "text", f"text.top={PATHS[0]}", f"fusion.kind={PATHS[1]}"))
+    assert served(folder, ["the zork sat"])[0].scores["label"] > 0.5
+
+    monkeypatch.setenv("HATESIFT_TRUST", PATHS[0])
+    del sys.modules["own_parts"]
+    with pytest.raises(InputError, match=f"HATESIFT_TRUST={PATHS[1]}"):
+        Detector.load(folder.path)
+    assert "own_parts" not in sys.modules
+    assert Detector.load(folder.path, trust=PATHS).predict("the cat sat")[0].scores["label"] < 0.5
+
+
+def test_a_class_that_cannot_be_imported_is_named(job, monkeypatch):
+    monkeypatch.setenv("HATESIFT_TRUST", "")
+    with pytest.raises(InputError, match="Cannot import nowhere:Top"):
+        job("bilstm", "text", "text.top=nowhere:Top")
+    with pytest.raises(InputError, match="Did you mean 'gated'"):
+        job("bilstm", "text", "fusion.kind=gate")
