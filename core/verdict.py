@@ -33,6 +33,32 @@ class Evidence(BaseModel):
     box: tuple[int, int, int, int] | None = Field(None, description="Left, top, right, bottom in displayed pixels.")
     time_s: tuple[float, float] | None = None
     weight: float
+    heat: list[list[float]] | None = Field(
+        None, exclude_if=_absent, description="For pixels: a grid over the whole picture, rows from the top, 0 to 1."
+    )
+
+
+class Share(BaseModel):
+    """What one of the model's inputs did for a verdict. `words` are all those typed, written and spoken."""
+
+    modality: Literal["words", "pixels", "tone", "frames", "context", "extras"]
+    share: float = Field(description="Its Shapley value. Shares add up to `harm`, and one that lowers it is negative.")
+    attention: float | None = Field(description="Its weight in the worst window. Null if the model has no attention.")
+
+
+class Deletion(BaseModel):
+    """Without these words, the post would get another decision."""
+
+    spans: list[Evidence] = Field(description="In reading order.")
+    decision: Decision
+    harm: float
+    proven: bool = Field(description="Whether every deletion of fewer words was tried.")
+
+
+class Explanation(BaseModel):
+    harm: float = Field(description="The calibrated chance of harm, on which the decision rests.")
+    modalities: list[Share]
+    deletion: Deletion | None = Field(None, exclude_if=_absent, description="With `full`, if one was found.")
 
 
 class Correction(BaseModel):
@@ -51,4 +77,5 @@ class Verdict(BaseModel):
     scores: dict[str, float] = Field(description="Calibrated probabilities. Empty when nothing could be read.")
     parts: list[PartVerdict]
     evidence: list[Evidence] = Field(default_factory=list)
+    explanation: Explanation | None = Field(None, exclude_if=_absent)
     correction: Correction | None = Field(None, exclude_if=_absent)
