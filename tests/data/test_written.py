@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from hatesift.core.recipe import DataSource
+from hatesift.core.sections.training import DataSource
 from hatesift.pipelines.data.set_files import TARGETS
 from hatesift.pipelines.data.sources import labelled_rows
 from hatesift.pipelines.data.written import fill, written
