@@ -19,7 +19,7 @@ from hatesift.encoders.worker import Worker
 
 HASH_BYTES = 32
 # The most bits, of 256, in which two pictures' hashes differ when one is a copy of the other.
-PICTURE_DISTANCE = 16
+PICTURE_DISTANCE = 12
 _LIMITS = Limits()
 # Spacing, stops, quotes and dashes are incidental. Any other mark may carry meaning, as triple brackets do.
 _WORD = regex.compile(r"\p{Han}|[^\W\p{Han}_]+|[^\s\p{Terminal_Punctuation}\p{Quotation_Mark}\p{Dash}…¡¿*_~]")
