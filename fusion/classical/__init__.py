@@ -1,1 +1,1 @@
-""""""
+"""Models over counts of words, stored and run as plain arrays."""

@@ -65,17 +65,23 @@ def _read(gensim: Any, uri: str, most_words: int) -> Any:
         raise InputError(f"Cannot read word vectors from {uri}: {error}") from None
 
 
+def word_rows(vectors: Any) -> dict[str, np.ndarray]:
+    """Centred and scaled. Texts are lower-cased, so of a word's spellings the commonest, which is first, stands."""
+    rows: dict[str, np.ndarray] = {}
+    centred = vectors.vectors - vectors.vectors.mean(0)
+    for word, row in zip(vectors.index_to_key, centred / (centred.std() + 1e-6), strict=True):
+        if word is not None:
+            rows.setdefault(word.lower(), row)
+    return rows
+
+
 def write_vectors(settings: TextSettings, texts: Iterable[str], seed: int, folder: Path) -> Path:
     assert settings.vectors
     some = islice(texts, 0 if settings.vectors.file else _MOST_TEXTS)
     sentences = [split_words(text, ethiopic=settings.ethiopic) for text in some]
     vectors = word_vectors(settings.vectors, sentences, seed)
-    # Texts are lower-cased, so of a word's spellings the commonest, which comes first, stands for all.
-    rows: dict[str, np.ndarray] = dict.fromkeys([_UNKNOWN, _START], np.zeros(vectors.vector_size))
-    centred = vectors.vectors - vectors.vectors.mean(0)
-    for word, row in zip(vectors.index_to_key, centred / (centred.std() + 1e-6), strict=True):
-        if word is not None:
-            rows.setdefault(word.lower(), row)
+    rows = dict.fromkeys([_UNKNOWN, _START], np.zeros(vectors.vector_size))
+    rows |= {word: row for word, row in word_rows(vectors).items() if word not in rows}
     tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(rows)}, _UNKNOWN))
     tokenizer.pre_tokenizer = _SPLIT
     tokenizer.post_processor = processors.TemplateProcessing(f"{_START} $A", special_tokens=[(_START, 1)])

@@ -1,0 +1,7 @@
+description: TF-IDF of English lemmas, without stop words and punctuation, into a linear SVM. For any language, and more accuracy, set classical={}.
+classical:
+  characters: null
+  stop_words: english
+  lemmas: en
+  punctuation: false
+  estimator: svm
