@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from hatesift.core.environment import compiled_home
 from hatesift.core.errors import InputError
+from hatesift.core.plugins import need
 from hatesift.core.sections.media import ImageSettings, SpeechSettings
 from hatesift.core.sections.text import TextSettings
 from hatesift.core.settings import Backbone
@@ -73,6 +74,11 @@ def _local(name: str) -> Path | None:
     return next((place.resolve() for place in places if (place / "config.json").is_file()), None)
 
 
+def config_in(folder: Path) -> dict[str, Any]:
+    """As it is written, which spares importing transformers."""
+    return json.loads((folder / "config.json").read_bytes())
+
+
 def load_model(folder: Path, **options: Any) -> Any:
     """The bare backbone in float32, without the library's report of the task heads that it left out."""
     from transformers import AutoModel, logging
@@ -80,6 +86,19 @@ def load_model(folder: Path, **options: Any) -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     return AutoModel.from_pretrained(folder, dtype="float32", use_safetensors=True, **options)
+
+
+def is_timm(folder: Path) -> bool:
+    return "pretrained_cfg" in (config := config_in(folder)) and "model_type" not in config
+
+
+def load_timm(folder: Path) -> Any:
+    from safetensors.torch import load_file
+
+    # Given the folder's weights to find, timm would take a pickle too.
+    model = need("timm").create_model(f"local-dir:{folder}", pretrained=False)
+    model.load_state_dict(load_file(folder / "model.safetensors"))
+    return model.eval()
 
 
 def pin(settings: Backbone) -> None:

@@ -123,8 +123,10 @@ class MediaReader:
 
     def _model(self, channel: Channel) -> Any:
         settings: Any = self._recipe.settings_of(channel)
-        # Pictures and frames share their backbone where it is the same.
-        key = (settings.backbone, settings.revision, settings.precision) if channel in ("pixels", "frames") else channel
+        key: Any = channel
+        if channel in ("pixels", "frames"):
+            # Pictures and frames share their backbone where it is the same.
+            key = settings.backbone, settings.revision, settings.precision, settings.grid if channel == "pixels" else 1
         if key not in self._models:
             try:
                 self._models[key] = self._load(channel, settings)
@@ -143,6 +145,10 @@ class MediaReader:
                 from hatesift.encoders.audio.transcriber import load_transcriber
 
                 return load_transcriber(settings, self._threads)
+            case "tone" if settings.encoder:
+                from hatesift.encoders.audio.states import SpeechStates
+
+                return SpeechStates(settings.encoder, self._threads)
             case "tone":
                 from hatesift.encoders.audio.tone import ToneReader
 

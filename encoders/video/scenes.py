@@ -41,7 +41,7 @@ class Scenes:
         ends = [*list(groups)[1:], end_s]
         for (start_s, vectors), next_s in zip(groups.items(), ends, strict=False):
             interval = None if start_s is None else (round(start_s, 2), round(max(start_s, next_s or 0), 2))
-            self._part.signals.append(Signal(self._sense, np.stack(vectors), interval))
+            self._part.signals.append(Signal(self._sense, np.vstack(vectors), interval))
 
     def _embed(self) -> None:
         if self._waiting:
