@@ -59,6 +59,7 @@ class Explanation(BaseModel):
     harm: float = Field(description="The calibrated chance of harm, on which the decision rests.")
     modalities: list[Share]
     deletion: Deletion | None = Field(None, exclude_if=_absent, description="With `full`, if one was found.")
+    note: str | None = Field(None, exclude_if=_absent, description="What is missing from the evidence, and why.")
 
 
 class Correction(BaseModel):

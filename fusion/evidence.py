@@ -1,51 +1,41 @@
 """Points at what a verdict rests on: words, where they were written, and when they were said."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from hatesift.core.reading import ASIDES, Reading, Span
-from hatesift.core.verdict import Evidence
-from hatesift.fusion.windows import Sensed, Window, Words
-
-_MOST_WINDOWS = 20
+from hatesift.core.reading import Reading
+from hatesift.core.verdict import Decision, Evidence
+from hatesift.fusion.explain.clues import FAINTEST, Clue
+from hatesift.fusion.explain.edits import Stretch
+from hatesift.fusion.windows import Sensed
 
 
-def evidence_for(reading: Reading, windows: list[Window], harm: np.ndarray) -> list[Evidence]:
-    """Evidence from the worst window and from others that are more likely harmful than not, strongest first."""
+def evidence_for(clues: Iterable[Clue], decision: Decision) -> list[Evidence]:
+    """Strongest first, and each place once."""
     found: dict[tuple[object, ...], Evidence] = {}
-    for rank, index in enumerate(np.argsort(-harm)[:_MOST_WINDOWS]):
-        if rank and harm[index] < 0.5:
-            break
-        for item in (each for each in windows[index] if each.stream not in ASIDES):
-            for each in _of_item(reading, item, float(harm[index])):
-                found.setdefault((each.part, each.span, each.time_s), each)
-    return sorted(found.values(), key=lambda each: -each.weight)
+    for each in sorted((each for clue in clues for each in _of_clue(clue, decision)), key=lambda each: -each.weight):
+        found.setdefault((each.part, each.span, each.time_s), each)
+    return list(found.values())
 
 
-def _of_item(reading: Reading, item: Words | Sensed, harm: float) -> Iterator[Evidence]:
-    if isinstance(item, Sensed):
-        if item.signal.time_s:
-            yield Evidence(part=item.part, time_s=item.signal.time_s, weight=round(harm, 4))
+def _of_clue(clue: Clue, decision: Decision) -> Iterator[Evidence]:
+    if isinstance(clue.item, Sensed):
+        yield Evidence(part=clue.item.part, time_s=clue.item.signal.time_s, weight=round(clue.weight, 4))
         return
-    offset = 0
-    for passage in reading[item.part].passages:
-        if passage is item.passage:
-            break
-        offset += len(passage.text) + 1
-    # A model that learned no rationales can point only at the window.
-    for span, weight in item.window.marked or [(item.window.span, 1.0)]:
-        yield _placed(item, span, offset, weight * harm)
+    window = clue.view.stretch_of(clue.item)
+    # A whole window is pointed at only when there is something to answer for.
+    unmarked = [] if decision == "allow" else [(window.span, 1.0)]
+    for span, strength in unmarked if clue.marked is None else clue.marked:
+        if (weight := strength * clue.weight) >= FAINTEST or decision != "allow":
+            yield of_words(clue.view.reading, window._replace(span=span), weight)
 
 
-def _placed(item: Words, span: Span, offset: int, weight: float) -> Evidence:
+def of_words(reading: Reading, words: Stretch, weight: float) -> Evidence:
+    passage, (start, end) = words.passage_in(reading), words.span
+    offset = sum(len(each.text) + 1 for each in reading[words.part].passages[: words.passage])
     evidence = Evidence(
-        part=item.part,
-        text=item.passage.text[span[0] : span[1]],
-        span=(span[0] + offset, span[1] + offset),
-        weight=round(weight, 4),
+        part=words.part, text=passage.text[start:end], span=(start + offset, end + offset), weight=round(weight, 4)
     )
-    lines = item.passage.lines_in(span)
+    lines = passage.lines_in(words.span)
     if boxes := [line.box for line in lines if line.box]:
         lefts, tops, rights, bottoms = zip(*boxes, strict=True)
         evidence.box = (min(lefts), min(tops), max(rights), max(bottoms))

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ray import serve
@@ -15,8 +16,10 @@ from ray.serve.handle import DeploymentHandle
 
 from hatesift.core.post import Item, Media
 from hatesift.core.reading import Part, Reading, failed, passages_of
+from hatesift.core.recipe import Recipe
 from hatesift.core.verdict import Explain, Verdict
 from hatesift.fusion.decide import Header
+from hatesift.fusion.explain.explainer import add_heat, add_note, needs_closer_look, needs_heat
 from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.locate import Pinned
 from hatesift.serve.errors import Refusal
@@ -30,8 +33,12 @@ Planned = tuple[Header, list[Part | tuple[Media, Item]]]
 BATCH_SIZE = 256
 _UNIT_BYTES, _LONGEST_CHAT = 200, 20
 _ATTEMPTS = 3
+# Slow explanations take turns, so that they leave the text replicas room for chat.
+_CLOSER_LOOKS = 3
 # Starts the note of a part that a second try might read.
 NOT_AVAILABLE = "Not read for now:"
+# Likewise, in the note of an explanation.
+NOT_EXPLAINED = "Not explained in full for now:"
 
 
 class _Down(Exception):
@@ -50,6 +57,7 @@ class Pipeline:
     def __init__(self, handles: Mapping[str, DeploymentHandle], metrics: Metrics, deadline_s: float) -> None:
         self._metrics, self._deadline_s = metrics, deadline_s
         self._direct = dict(handles)
+        self._looking = asyncio.Semaphore(_CLOSER_LOOKS)
         # Through the object store, which is slower and takes any size.
         self._by_reference = {name: handle.options(_by_reference=True) for name, handle in handles.items()}
 
@@ -62,13 +70,13 @@ class Pipeline:
                 calls.append(([index], self._alone(model, post, explain, deadline)))
                 continue
             if chat.size + size > BATCH_SIZE // 2:
-                calls.append((indices, self._batched(chat)))
+                calls.append((indices, self._together(chat, deadline)))
                 chat, indices = _Chat(model, explain, [], 0), []
             chat.posts.append(post)
             chat.size += size
             indices.append(index)
         if indices:
-            calls.append((indices, self._batched(chat)))
+            calls.append((indices, self._together(chat, deadline)))
         results = [await calls[0][1]] if len(calls) == 1 else await asyncio.gather(*(call for _, call in calls))
         by_index = {
             at: each
@@ -85,6 +93,18 @@ class Pipeline:
         for modality in modalities:
             await self._direct[modality].warm.remote(model)
 
+    async def _together(self, chat: _Chat, deadline: float) -> list[Verdict]:
+        """What is slow to explain is done after the shared batch, which it would hold up."""
+        verdicts = await self._batched(chat)
+        if not chat.explain:
+            return verdicts
+        return await asyncio.gather(
+            *(
+                self._explained(chat.model, post, _settled(post), verdict, chat.explain, deadline)
+                for post, verdict in zip(chat.posts, verdicts, strict=True)
+            )
+        )
+
     # No waiting: a lone post goes at once, and a batch is whatever came while the earlier ones were out.
     @serve.batch(
         max_batch_size=BATCH_SIZE,
@@ -100,7 +120,7 @@ class Pipeline:
         verdicts = {}
         for (model, explain), posts in alike.items():
             self._metrics.batch_size.observe(len(posts))
-            readings = [[part for part in parts if isinstance(part, Part)] for _, parts in posts]
+            readings = [_settled(post) for post in posts]
             headers = [header for header, _ in posts]
             verdicts[model, explain] = iter(await self._fuse(self._direct, model, headers, readings, explain, deadline))
         return [[next(verdicts[chat.model, chat.explain]) for _ in chat.posts] for chat in chats]
@@ -117,7 +137,32 @@ class Pipeline:
                 return failed(part[0], f"{NOT_AVAILABLE} {down} Try again, or send long media to /v1/jobs.")
 
         reading = list(await asyncio.gather(*map(read, post[1])))
-        return await self._fuse(self._by_reference, model, [post[0]], [reading], explain, deadline)
+        [verdict] = await self._fuse(self._by_reference, model, [post[0]], [reading], explain, deadline)
+        return [await self._explained(model, post, reading, verdict, explain, deadline) if explain else verdict]
+
+    async def _explained(
+        self, model: Pinned, post: Planned, reading: Reading, verdict: Verdict, explain: Explain, deadline: float
+    ) -> Verdict:
+        """Adds what takes more than the fusion head. If that fails, the verdict stands, and says what it lacks."""
+        handles, (header, planned) = self._by_reference, post
+        # Some time is kept back, to answer with what there is.
+        deadline -= min(1, (deadline - asyncio.get_running_loop().time()) / 5)
+        try:
+            if needs_closer_look(_recipe_of(model), verdict, explain):
+                async with asyncio.timeout_at(deadline), self._looking:
+                    asked = model, header, reading, verdict, explain
+                    verdict = await self._call(handles, "text", deadline, *asked, method="look_closer")
+            if needs_heat(verdict):
+                gradients = await self._call(handles, "fusion", deadline, model, reading, verdict, method="gradients")
+                for index, own in gradients.items():
+                    if isinstance(media := planned[index], tuple):
+                        made = await self._call(handles, media[0], deadline, model, media[1], own, method="heat")
+                        add_heat(verdict, index, made)
+        except _Down as down:
+            add_note(verdict, f"{NOT_EXPLAINED} {down}")
+        except TimeoutError:
+            add_note(verdict, f"{NOT_EXPLAINED} the text stage did not answer in time.")
+        return verdict
 
     async def _fuse(
         self,
@@ -138,23 +183,23 @@ class Pipeline:
                     passage.windows = windows
             except _Down as down:
                 note = f"{NOT_AVAILABLE} {down}"
-                readings = [
-                    [failed(part.modality, note) if part.passages else part for part in own if not part.aside]
-                    for own in readings
-                ]
+                for own in readings:
+                    own[:] = [failed(part.modality, note) if part.passages else part for part in own if not part.aside]
         try:
             return await self._call(handles, "fusion", deadline, model, headers, readings, explain)
         except _Down as down:
             raise Refusal("unavailable", f"No verdict for now: {down}") from None
 
-    async def _call(self, handles: Mapping[str, DeploymentHandle], stage: str, deadline: float, *arguments: Any) -> Any:
+    async def _call(
+        self, handles: Mapping[str, DeploymentHandle], stage: str, deadline: float, *arguments: Any, method: str = ""
+    ) -> Any:
         """Work that a replica took to its death goes to another."""
-        started = time.perf_counter()
+        started, handle = time.perf_counter(), getattr(handles[stage], method) if method else handles[stage]
         try:
             async with asyncio.timeout_at(deadline):
                 for attempt in range(_ATTEMPTS):
                     try:
-                        return await handles[stage].remote(*arguments)
+                        return await handle.remote(*arguments)
                     except (RayActorError, ReplicaUnavailableError):
                         await asyncio.sleep(0.2 * attempt)
             raise _Down(f"the {stage} stage died {_ATTEMPTS} times.")
@@ -166,6 +211,15 @@ class Pipeline:
             raise _Down(f"the {stage} stage is down.") from None
         finally:
             self._metrics.stage_seconds.labels(stage).observe(time.perf_counter() - started)
+
+
+@lru_cache(maxsize=2)
+def _recipe_of(model: Pinned) -> Recipe:
+    return model.open().recipe
+
+
+def _settled(post: Planned) -> Reading:
+    return [part for part in post[1] if isinstance(part, Part)]
 
 
 def _chat_size(post: Planned) -> int | None:

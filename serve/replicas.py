@@ -7,6 +7,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
@@ -14,10 +15,12 @@ from cachetools import LRUCache
 from hatesift.core.post import Item, Media
 from hatesift.core.reading import Part, Reading, TextWindow
 from hatesift.core.verdict import Explain, Verdict
+from hatesift.encoders.image.heat import Gradient, HeatMapper, HeatMaps
 from hatesift.encoders.media import MediaReader
-from hatesift.fusion.decide import Header, decide
+from hatesift.fusion.decide import Header
+from hatesift.fusion.explain.explainer import Explainer
 from hatesift.fusion.locate import Pinned
-from hatesift.fusion.model import Model, open_model
+from hatesift.fusion.model import open_model
 
 T = TypeVar("T")
 # Below this many characters, a hop to another thread takes longer than the work.
@@ -48,10 +51,17 @@ class TextReplica:
             await self._encoders.get(first)
 
     async def __call__(self, model: Pinned, texts: list[str], explain: Explain) -> list[list[TextWindow]]:
-        encoder = await self._encoders.get(model)
+        encoder = (await self._encoders.get(model)).model
         if sum(map(len, texts)) < _INLINE_CHARS:
             return encoder.encode(texts, explain=bool(explain))
         return await asyncio.to_thread(encoder.encode, texts, explain=bool(explain))
+
+    async def look_closer(
+        self, model: Pinned, header: Header, reading: Reading, verdict: Verdict, explain: Explain
+    ) -> Verdict:
+        """Here, because nearly all of its work is encoding words. The first call loads the small fusion head too."""
+        explainer = await self._encoders.get(model)
+        return await asyncio.to_thread(explainer.look_closer, header, reading, verdict, explain)
 
 
 class MediaReplica:
@@ -60,6 +70,7 @@ class MediaReplica:
         os.nice(8)
         self._modality = modality
         self._readers = _ByModel(lambda model: MediaReader(model.open().recipe, threads))
+        self._mappers = _ByModel(lambda model: HeatMapper(model.open().recipe, threads))
         await self.warm(first)
 
     async def warm(self, model: Pinned) -> None:
@@ -67,6 +78,9 @@ class MediaReplica:
 
     async def __call__(self, model: Pinned, item: Item) -> Part:
         return await asyncio.to_thread((await self._readers.get(model)).read, self._modality, item)
+
+    async def heat(self, model: Pinned, item: Item, gradients: list[Gradient]) -> HeatMaps:
+        return await asyncio.to_thread(await self._mappers.get(model), item, gradients)
 
 
 class FusionReplica:
@@ -77,14 +91,8 @@ class FusionReplica:
     async def __call__(
         self, model: Pinned, headers: list[Header], readings: list[Reading], explain: Explain
     ) -> list[Verdict]:
-        opened = await self._models.get(model)
-
-        def judge() -> list[Verdict]:
-            return decide(
-                opened.folder, headers, readings, opened.logits(readings, explain=bool(explain)), explain=bool(explain)
-            )
-
-        recipe = opened.folder.recipe
+        explainer = await self._models.get(model)
+        judge, recipe = partial(explainer.verdicts, headers, readings, explain), explainer.model.folder.recipe
         pieces = sum(
             len(part.signals) + sum(len(each.windows) for each in part.passages) for own in readings for part in own
         )
@@ -93,14 +101,17 @@ class FusionReplica:
         )
         return judge() if small else await asyncio.to_thread(judge)
 
+    async def gradients(self, model: Pinned, reading: Reading, verdict: Verdict) -> dict[int, list[Gradient]]:
+        return await asyncio.to_thread((await self._models.get(model)).gradients, reading, verdict)
 
-def _with_encoder(model: Pinned, threads: int) -> Model:
+
+def _with_encoder(model: Pinned, threads: int) -> Explainer:
     opened = open_model(model.open(), threads)
     opened.encode([])
-    return opened
+    return Explainer(opened)
 
 
-def _with_head(model: Pinned) -> Model:
+def _with_head(model: Pinned) -> Explainer:
     opened = open_model(model.open(), 1)
     opened.warm()
-    return opened
+    return Explainer(opened)

@@ -14,6 +14,8 @@ from hatesift.encoders.text.tokens import Windower
 
 # On a CPU, a batch this small stays in the core's own cache.
 _BATCH_TOKENS = {False: 256, True: 32_768}
+# The chance at which a word is marked. Chosen on HateXplain's validation split, as is the joining of runs.
+_MARK_AT = 0.45
 
 
 class TextEncoder:
@@ -84,7 +86,7 @@ def compile_text(settings: TextSettings, weights: Path | None) -> Path:
 
 
 def _marked_words(text: str, token_spans: list[Span], chances: np.ndarray) -> list[tuple[Span, float]]:
-    """Runs of whole words that more likely than not carry the label, or else the likeliest word."""
+    """Runs of whole words that are likely to carry the label, or else the likeliest word."""
     words: list[tuple[int, int, float]] = []
     for (start, end), chance in zip(token_spans, chances.tolist(), strict=True):
         start += len(text[start:end]) - len(text[start:end].lstrip())
@@ -95,12 +97,13 @@ def _marked_words(text: str, token_spans: list[Span], chances: np.ndarray) -> li
             words.append((first, max(last, end), max(best, chance)))
         else:
             words.append((start, end, chance))
-    bar = min(0.5, max((chance for _, _, chance in words), default=0.0))
+    bar = min(_MARK_AT, max((chance for _, _, chance in words), default=0.0))
     runs: list[tuple[Span, float]] = []
     for index, (start, end, chance) in enumerate(words):
         if chance < bar:
             continue
-        if index and words[index - 1][2] >= bar:
+        # One word between two that are marked belongs to their phrase.
+        if any(earlier >= bar for _, _, earlier in words[max(0, index - 2) : index]):
             (start, last), best = runs.pop()
             end, chance = max(last, end), max(best, chance)
         runs.append(((start, end), chance))

@@ -20,6 +20,9 @@ def predict(
     model: Model = "starter",
     out: Annotated[str | None, Option(metavar="FILE", help="A .jsonl, .json, .parquet, .csv or .tsv file.")] = None,
     explain: Annotated[bool, Option("--explain", help="Add the evidence for each verdict.")] = False,
+    explain_full: Annotated[
+        bool, Option("--explain-full", help="Also find the smallest deletion of words that changes the decision.")
+    ] = False,
     column: ColumnOption = None,
     ray: UseRay = None,
 ) -> None:
@@ -43,11 +46,11 @@ def predict(
     pinned, faults = Pinned.of(model), Faults()
     tables = (read_rows(path, column_map(column)) for path in inputs or ())
     rows = chain(chain.from_iterable(tables), (Row("--text", Post(text=each)) for each in text or ()))
-    lines = verdict_lines(Judging(pinned, explain), rows, faults, ray)
+    lines = verdict_lines(Judging(pinned, "full" if explain_full else explain), rows, faults, ray)
     if out is None and sys.stdout.isatty():
         show_verdicts(lines)
     else:
-        write_verdicts(lines, out, pinned.open().tasks.keys)
+        write_verdicts(lines, out, pinned.open().tasks.keys, explained=explain or explain_full)
     faults.report("could not be checked in full")
 
 
@@ -71,7 +74,16 @@ def show_verdicts(lines: Iterable[str]) -> None:
                 print(f"  {part['modality']} {part['status']}: {quoted(part['note'])[1:-1]}")
         for each in verdict["evidence"][:5]:
             places = [f"{key} {each[key]}" for key in ("span", "box", "time_s") if each[key]]
-            print(f"  evidence {each['weight']:.2f}: {quoted((each['text'] or '')[:200])} ({', '.join(places)})")
+            what = quoted(each["text"][:200]) if each["text"] else f"the {verdict['parts'][each['part']]['modality']}"
+            print(f"  evidence {each['weight']:.2f}: {what}" + (f" ({', '.join(places)})" if places else ""))
+        explanation = verdict.get("explanation", {})
+        if len(shares := explanation.get("modalities", [])) > 1:
+            print("  shares of the harm: " + ", ".join(f"{each['modality']} {each['share']:.2f}" for each in shares))
+        if deletion := explanation.get("deletion"):
+            words = ", ".join(quoted(each["text"][:200]) for each in deletion["spans"])
+            print(f"  without {words}: {deletion['decision']} (harm {deletion['harm']:.2f})")
+        if explanation.get("note"):
+            print(f"  {quoted(explanation['note'])[1:-1]}")
 
 
 def evaluate(

@@ -30,8 +30,11 @@ _VERDICT_COLUMNS = ("id", "decision", "complete", "model", "notes", "parts", "ev
 _FORMULA = re.compile(r"\s*(=|[+-](?![\w.-]*\Z)|@.*[(|])", re.DOTALL)
 
 
-def write_verdicts(lines: Iterable[str], out: str | None, keys: Sequence[str] = ()) -> None:
-    """Each line is one Verdict as JSON. `keys` names the score columns, which a failed post does not show."""
+def write_verdicts(lines: Iterable[str], out: str | None, keys: Sequence[str] = (), *, explained: bool = False) -> None:
+    """Each line is one Verdict as JSON. `keys` names the score columns, which a failed post does not show.
+
+    With `explained`, a table has an `explanation` column.
+    """
     if out in (None, "-"):
         # UTF-8 whatever the locale, and at once for whoever reads the pipe.
         for line in lines:
@@ -42,9 +45,10 @@ def write_verdicts(lines: Iterable[str], out: str | None, keys: Sequence[str] = 
         if suffix in _JSON:
             _write_json(lines, file, suffix)
         else:
-            names = _flat({"parts": [], "scores": {}}, keys)
-            types: dict[str, set[type]] = {name: set() if name in _VERDICT_COLUMNS else {float} for name in names}
-            _write_columns((_flat(json.loads(line), keys) for line in lines), file, suffix, types)
+            own = (*_VERDICT_COLUMNS, "explanation") if explained else _VERDICT_COLUMNS
+            names = _flat({"parts": [], "scores": {}}, keys, own)
+            types: dict[str, set[type]] = {name: set() if name in own else {float} for name in names}
+            _write_columns((_flat(json.loads(line), keys, own) for line in lines), file, suffix, types)
 
 
 def write_rows(rows: Iterable[Row], out: str) -> None:
@@ -82,15 +86,17 @@ def _opened(out: str) -> Iterator[tuple[IO[bytes], str]]:
         yield file, suffix
 
 
-def _flat(verdict: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
-    scores = dict.fromkeys(keys) | verdict["scores"]
+def _flat(verdict: dict[str, Any], keys: Sequence[str], own: Sequence[str]) -> dict[str, Any]:
+    """`own` names the columns that are not scores."""
+    scores, explanation = dict.fromkeys(keys) | verdict["scores"], verdict.get("explanation")
     return {
         **{name: verdict.get(name) for name in ("id", "decision", "complete", "model")},
-        **{f"score/{key}" if key in _VERDICT_COLUMNS else key: score for key, score in scores.items()},
+        **{f"score/{key}" if key in own else key: score for key, score in scores.items()},
         "notes": " ".join(part["note"] for part in verdict["parts"] if part.get("note")) or None,
         # A post's words stay exact inside JSON, where no spreadsheet takes them for a number or a formula.
         "parts": _as_json(verdict["parts"]),
         "evidence": _as_json(verdict.get("evidence", [])),
+        **({"explanation": explanation and _as_json(explanation)} if "explanation" in own else {}),
     }
 
 
