@@ -85,6 +85,9 @@ def load_model(folder: Path, **options: Any) -> Any:
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    if options.get("attn_implementation") == "sdpa":
+        # Unasked, the library takes it where it can. Asked, it refuses the models that lack it, such as VisualBERT.
+        del options["attn_implementation"]
     return AutoModel.from_pretrained(folder, dtype="float32", use_safetensors=True, **options)
 
 
