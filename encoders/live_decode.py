@@ -1,5 +1,6 @@
 """Decodes one connection to a stream, with its tracks side by side in time. This runs in the child process."""
 
+import errno
 import time
 import zlib
 from collections import deque
@@ -47,7 +48,7 @@ def follow(origin: Origin, request: Request, resume: Resume, stall_s: float) -> 
         return
     with container:
         hls = container.format.name == "hls"
-        whole = bool(container.duration) or (not hls and container.size > 0)
+        whole = bool(container.duration) or (not hls and (container.size or 0) > 0)
         live = origin.address.startswith("rtmp") or (origin.descriptor is None and not whole)
         if hls and whole and resume.since:
             yield Closed(None, resume, finished=True)
@@ -113,7 +114,8 @@ class _Connection:
                     told = now
                     yield None
         except (av.FFmpegError, OSError) as error:
-            fault = _cause(error)
+            # An RTMP server that hangs up, as when a broadcast ends, shows as this error.
+            fault = None if self._live and error.errno == errno.EIO else _cause(error)
         yield from self._announce_left_out()
         for index, sounds in self._sounds.items():
             yield from ((index, block) for block in sounds.finish())

@@ -11,8 +11,10 @@ from hatesift.encoders.pieces import SAMPLE_RATE, Sound
 _STEP_S = STEP / SAMPLE_RATE
 _STARTS, _GOES_ON = 0.5, 0.35
 LONGEST_S = 10.0
-# Between these lengths of an utterance, the pause that ends it shrinks to a fifth.
-_PATIENT_S, _HURRIED_S = 2.0, 6.0
+# Between these lengths of an utterance, the pause that ends it shrinks to a quarter.
+_PATIENT_S, _HURRIED_S = 1.5, 3.5
+# The detector holds on through a short pause, so power this far below the recent peak counts as quiet too.
+_FAINT, _FADE = 1e-3, 0.98
 _LEAD = round(0.4 / _STEP_S)
 _SEARCHED = round(2 / _STEP_S)
 
@@ -32,7 +34,7 @@ class Cutter:
         self.held: Sound | None = None
         self._steps = 0  # Of the held sound, those that have been scored.
         self._voice_at: int | None = None
-        self._quiet = 10**9
+        self._quiet, self._peak = 10**9, 0.0
         self._runs_on = False
 
     def add(self, sound: Sound) -> None:
@@ -44,9 +46,10 @@ class Cutter:
         return self.held.samples[:, self._steps * STEP : self.held.samples.shape[1] // STEP * STEP]
 
     def score(self, chances: np.ndarray) -> Iterator[Stretch]:
-        for chance in chances.tolist():
+        for chance, power in zip(chances.tolist(), _powers(self.unscored()).tolist(), strict=True):
             self._steps += 1
-            if chance >= (_STARTS if self._quiet else _GOES_ON):
+            self._peak = max(self._peak * _FADE, power)
+            if chance >= (_STARTS if self._quiet else _GOES_ON) and power > _FAINT * self._peak:
                 yield from self._voice()
             else:
                 self._quiet += 1
@@ -75,14 +78,14 @@ class Cutter:
         self._quiet = 0
 
     def _pause_needed(self, voice_at: int) -> float:
-        share = np.interp((self._steps - voice_at) * _STEP_S, (_PATIENT_S, _HURRIED_S), (1, 0.2))
+        share = np.interp((self._steps - voice_at) * _STEP_S, (_PATIENT_S, _HURRIED_S), (1, 0.25))
         return self._pause * float(share)
 
     def _quietest(self) -> int:
         assert self.held
         first = self._steps - _SEARCHED
-        recent = np.square(self.held.samples[:, first * STEP : self._steps * STEP]).sum(axis=0).reshape(-1, STEP)
-        return first + 1 + int(np.convolve(recent.sum(axis=1), np.ones(3), "valid").argmin())
+        recent = _powers(self.held.samples[:, first * STEP : self._steps * STEP])
+        return first + 1 + int(np.convolve(recent, np.ones(3), "valid").argmin())
 
     def _cut(self, step: int) -> Stretch:
         assert self.held
@@ -90,3 +93,7 @@ class Cutter:
         self.held, self._steps = self.held.after(step * STEP), self._steps - step
         self._voice_at, self._runs_on = None, False
         return stretch
+
+
+def _powers(samples: np.ndarray) -> np.ndarray:
+    return np.square(samples).sum(axis=0).reshape(-1, STEP).sum(axis=1)

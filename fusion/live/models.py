@@ -53,7 +53,7 @@ class Readers:
     def __init__(self, recipe: Recipe, threads: int) -> None:
         self.recipe = recipe
         self.ears, self.eyes = LiveReader(recipe, max(1, threads - 1)), LiveReader(recipe, max(1, threads // 2))
-        self._finding, self._hearing, self._seeing = _Thread(4), _Thread(4), _Thread(10)
+        self._finding, self._hearing, self._seeing = _Thread(1), _Thread(2), _Thread(5)
 
     async def warm(self) -> None:
         if channels := sound_channels(self.recipe):

@@ -15,7 +15,7 @@ from hatesift.encoders.worker import Worker
 from hatesift.fusion.live.stream import Stream
 
 _SCHEMES = ("rtmp", "rtmps", "rtsp", "rtsps", "http", "https")
-_LONGEST_WAIT_S = 5
+_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.25, 5
 # A pipe may be quiet for as long as its writer likes.
 _PIPE_STALL_S = 10**8
 
@@ -64,10 +64,13 @@ class Source:
                 hint = " An MP4 can be piped only if its index comes first." if self._origin.descriptor else ""
                 raise InputError(f"The source could not be read: {closed.fault or 'It holds nothing.'}{hint}")
             if closed.finished:
+                if self._connections == before and wait_s > 2 * _FIRST_WAIT_S:
+                    lost_s = self._resume.end_s, self._resume.end_s + time.monotonic() - (self._resume.since or 0)
+                    self._sender.skipped("media", lost_s, "The broadcast ended while the source was down.")
                 fault = closed.fault
                 break
             if self._connections > before:
-                fault, wait_s, give_up = closed.fault, 0.25, time.monotonic() + self._settings.reconnect_s
+                fault, wait_s, give_up = closed.fault, _FIRST_WAIT_S, time.monotonic() + self._settings.reconnect_s
                 self._sender.publish("disconnected", cause=fault or "The source closed the connection.")
             if time.monotonic() + wait_s > give_up:
                 break
