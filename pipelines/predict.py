@@ -12,6 +12,7 @@ import pyarrow as pa
 from hatesift.core.environment import cores
 from hatesift.core.post import Post
 from hatesift.core.reading import Reading, failed
+from hatesift.core.verdict import Explain
 from hatesift.encoders.media import MediaReader
 from hatesift.fusion.decide import Header
 from hatesift.fusion.detector import Detector
@@ -30,7 +31,7 @@ _SHARDS_WITHOUT_RAY = 12
 @dataclass(frozen=True)
 class Judging:
     model: Pinned
-    explain: bool = False
+    explain: Explain = False
     # Whether what is read from media is kept in the feature cache. Plain prediction keeps no content.
     cached: bool = False
 

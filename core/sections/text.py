@@ -18,6 +18,13 @@ class VectorSettings(Settings):
     most_words: PositiveInt = 100_000
 
 
+class NarrowSettings(Settings):
+    """How many attention heads and feed-forward units each of the backbone's layers keeps."""
+
+    heads: PositiveInt
+    units: PositiveInt
+
+
 class TextSettings(Backbone):
     backbone: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     # In place of the backbone.
@@ -25,6 +32,7 @@ class TextSettings(Backbone):
     tuning: Literal["frozen", "lora", "full"] = "frozen"
     # The backbone's layers to keep, counted from 0. All by default.
     layers: list[NonNegativeInt] | None = None
+    narrow: NarrowSettings | None = None
     # What makes a window's vector of its tokens' states. `tokens` hands them all to the fusion.
     top: Annotated[str, one_of("pool", "tokens", "bilstm", "cnn_lstm")] = "pool"
     units: PositiveInt = 128
@@ -43,7 +51,9 @@ class TextSettings(Backbone):
     precision: Precision = "int8"
 
     @model_validator(mode="after")
-    def _vectors_stand_alone(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.narrow and (self.tuning != "full" or self.vectors):
+            raise ValueError("narrow needs a backbone, and tuning 'full'")
         if self.vectors and (self.tuning == "lora" or self.layers is not None or self.tuned_scripts):
             raise ValueError("lora, layers and tuned_scripts are for a backbone, and `vectors` takes its place")
         return self

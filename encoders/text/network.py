@@ -12,6 +12,7 @@ from hatesift.core.errors import InputError
 from hatesift.core.plugins import load_plugin
 from hatesift.core.sections.text import TextSettings
 from hatesift.encoders import hub
+from hatesift.encoders.text.narrow import resize
 from hatesift.encoders.text.tokens import load_tokenizer
 from hatesift.encoders.text.top import TEXT_TOPS
 
@@ -56,6 +57,13 @@ class TextNetwork(nn.Module):
         ids, rows = stored.pop("word_ids"), stored.pop("word_rows")
         self.words.weight[ids] = rows.float()
         self._changed_rows.update(ids.tolist())
+        # A narrowed backbone is known by the shapes of its weights.
+        for name, module in self.backbone.named_modules(prefix="backbone") if self.backbone else ():
+            if (
+                isinstance(module, nn.Linear)
+                and stored.get(f"{name}.weight", module.weight).shape != module.weight.shape
+            ):
+                resize(module, stored[f"{name}.weight"], stored[f"{name}.bias"])
         # A model that this one starts from may have had another top, which is then left behind with its marker.
         if any(name not in named or named[name].shape != value.shape for name, value in stored.items()):
             stored = {name: value for name, value in stored.items() if name.startswith("backbone.")}

@@ -1,5 +1,6 @@
 """The neural training loop. Ray Train's workers run it side by side, and each tuning trial runs it alone."""
 
+import ctypes
 import json
 import math
 import random
@@ -29,6 +30,8 @@ STATE, WIDTHS = "state.pt", "widths.json"
 _BUCKET_BATCHES = 100
 # A step learns from at most this many windows of a post, drawn afresh each epoch, to bound its memory.
 _MOST_WINDOWS = 16
+# Batches of many shapes leave gigabytes of holes in the heap, which glibc gives back only when asked.
+_TRIM, _TRIM_EVERY = getattr(ctypes.CDLL(None), "malloc_trim", None), 10
 _SCORING_BATCH, _COUNTED_POSTS = 64, 1_000_000
 
 
@@ -138,6 +141,8 @@ class Trainer:
                 total += self._step(batch, step, chance)
                 posts += len(batch)
                 step += 1
+                if step % _TRIM_EVERY == 0 and _TRIM:
+                    _TRIM(0)
         return total / max(posts, 1)
 
     def _step(self, batch: list[Laid], step: int, chance: random.Random) -> float:

@@ -1,7 +1,9 @@
 """The whole trainable network, from a batch of examples to its logits."""
 
+import random
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -17,7 +19,9 @@ from hatesift.core.errors import InputError
 from hatesift.core.reading import SENSES, Stream, TextWindow, passages_of
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
+from hatesift.encoders.runtime import same_shape_batches
 from hatesift.encoders.text.encoder import TextEncoder
+from hatesift.encoders.text.narrow import narrow
 from hatesift.encoders.text.network import TextNetwork
 from hatesift.encoders.text.tokens import VOCABULARY, Windower
 from hatesift.fusion.extras import Extras
@@ -25,6 +29,7 @@ from hatesift.fusion.folder import FUSION_WEIGHTS, TEXT_WEIGHTS, ModelFolder
 from hatesift.fusion.locate import locate
 from hatesift.fusion.network import Fused, FusionNetwork, Standardize
 from hatesift.fusion.windows import WORDED, Window, Words, lay_out, stack, vectors_of, worst
+from hatesift.pipelines.training.augment import augment
 from hatesift.pipelines.training.examples import Example, Examples
 from hatesift.pipelines.training.extras import fit_extras
 from hatesift.pipelines.training.split import TRAIN
@@ -32,7 +37,7 @@ from hatesift.pipelines.training.vectors import write_vectors
 
 # An example with the windows that stand for it.
 Laid = tuple[Example, list[Window]]
-_ENOUGH_ROWS = 5000
+_ENOUGH_ROWS, _DRAWN_POSTS, _NARROWING_POSTS = 5000, 200_000, 1000
 
 
 def feature_samples(examples: Iterable[Example], wanted: Sequence[Stream]) -> dict[Stream, np.ndarray]:
@@ -153,8 +158,9 @@ class Trainable(nn.Module):
                 vectors = torch.from_numpy(vectors_of(texts, self.widths["words"])).to(device)
             inputs |= {stream: vectors[inputs[stream]] for stream in WORDED if stream in self.widths}
         # A small head would gain nothing from half precision, which blurs the logits.
-        with torch.autocast(device.type, enabled=False):
+        with nullcontext() if self.recipe.fusion.kind == "early" else torch.autocast(device.type, enabled=False):
             fused = self.fusion.fused(inputs)
+        fused = fused._replace(logits=fused.logits.float(), vector=fused.vector.float(), alone=fused.alone.float())
         counts = [len(windows) for _, windows in batch]
         rows = torch.from_numpy(worst(self.tasks, fused.logits.detach().cpu().numpy(), counts)).to(device)
         return Fused(fused.logits.gather(0, rows), *(each[rows[:, 0]] for each in fused[1:])), rationale_loss
@@ -203,8 +209,17 @@ def _start_text(
             weights = write_vectors(settings, texts, recipe.train.seed, Path(scratch))
         # On a CPU, the backward pass of fused attention is slower than that of plain matrix products.
         text = TextNetwork(settings, weights, "eager" if device.type == "cpu" else "sdpa")
-        text.unfreeze()
-        return text, Windower(settings, weights)
+        windower = Windower(settings, weights)
+    if settings.narrow:
+        drawn = list(islice(examples.stream(TRAIN, [0]), _DRAWN_POSTS))
+        chance = random.Random(0)
+        some = augment(chance.sample(drawn, min(len(drawn), _NARROWING_POSTS)), recipe.train.augment, chance)
+        found = windower([passage.text for passage in passages_of(each.reading for each in some)])
+        ids = [windows[0].ids for windows in found]
+        batches = same_shape_batches([len(each) for each in ids], lambda _: 64)
+        narrow(text.backbone, settings.narrow, [text.embed(torch.tensor([ids[at] for at in each])) for each in batches])
+    text.unfreeze()
+    return text, windower
 
 
 def _same_head(parent: ModelFolder, network: Trainable) -> bool:
