@@ -29,7 +29,7 @@ from hatesift.fusion.decide import Header
 from hatesift.fusion.live.models import Readers
 from hatesift.fusion.locate import Pinned
 from hatesift.serve.errors import Code, Refusal
-from hatesift.serve.service import Service
+from hatesift.serve.service import Excerpt, Service
 
 logger = logging.getLogger("ray.serve")
 LIVE = "live"
@@ -72,9 +72,11 @@ class ServedModels:
     def recipe(self) -> Recipe:
         return self._service.folder.recipe
 
-    async def detect(self, posts: Sequence[Post], explain: bool) -> list[Verdict]:
+    async def detect(self, posts: Sequence[Post], explain: bool, draft: bool) -> list[Verdict]:
+        # Only a line that someone sent may become a case for review.
+        joined = [Excerpt.model_construct(**dict(post)) for post in posts[1:]]
         try:
-            return await self._service.detect(posts, explain=explain)
+            return await self._service.detect([posts[0], *joined], explain=explain, keep=not draft)
         except Refusal as refusal:
             raise NotJudged(refusal.code, refusal.message) from None
 

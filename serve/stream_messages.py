@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import binascii
+import json
 import time
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -151,11 +152,13 @@ class Intake:
 
 def _parsed(text: str) -> Message:
     try:
-        return _MESSAGES.validate_json(text)
+        return _MESSAGES.validate_python(json.loads(text))  # pydantic's parser refuses a lone surrogate.
     except ValidationError as error:
         if error.errors()[0]["type"].startswith("union_tag"):
             raise InputError("A message is a JSON object whose type is chat, audio, frame or flush.") from None
         raise InputError(f"Not a valid message: {describe(error)}") from None
+    except (ValueError, RecursionError):
+        raise InputError("A text message must be JSON.") from None
 
 
 def _from_base64(data: str) -> bytes:

@@ -66,7 +66,7 @@ class Chat:
     ) -> None:
         sender = self._sender
         try:
-            own, *joined = await sender.models.detect(posts, sender.explain)
+            own, *joined = await sender.models.detect(posts, sender.explain, line.draft)
         except Exception as error:
             self._refuse(line.id, getattr(error, "code", "internal"), cause_of(error))
             return

@@ -26,7 +26,8 @@ class Models(Protocol):
     @property
     def recipe(self) -> Recipe: ...
 
-    async def detect(self, posts: Sequence[Post], explain: bool) -> list[Verdict]: ...
+    async def detect(self, posts: Sequence[Post], explain: bool, draft: bool) -> list[Verdict]:
+        """The first post is a chat line, and any other is that line joined to earlier ones."""
 
     async def judge(self, readings: Sequence[Reading], explain: bool) -> list[Verdict]: ...
 
@@ -77,10 +78,10 @@ class LocalModels(Readers):
         self._detector, self._judging = detector, _Thread(0)
 
     async def warm(self) -> None:
-        await self.detect([Post(text="a")], False)
+        await self.detect([Post(text="a")], False, False)
         await super().warm()
 
-    async def detect(self, posts: Sequence[Post], explain: bool) -> list[Verdict]:
+    async def detect(self, posts: Sequence[Post], explain: bool, draft: bool) -> list[Verdict]:
         return await self._judging.run(partial(self._detector.predict, posts, explain=explain))
 
     async def judge(self, readings: Sequence[Reading], explain: bool) -> list[Verdict]:

@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from hatesift.core.reading import WINDOW_S, Part, Passage
+from hatesift.core.reading import WINDOW_S, Channel, Part, Passage
 from hatesift.encoders.live_reader import Frame
 from hatesift.fusion.live.sender import BEHIND, Lane, Sender, cause_of
 
@@ -103,9 +103,10 @@ class Sight(Lane[Frame]):
             ]
             self._sender.scene = Part("video", [each for each in part.channels if each != "writing"], signals=signals)
         scene = self._sender.scene or Part("video")
+        written: list[Channel] = ["writing"] if self._writing else []
         return replace(
             part,
-            channels=list(dict.fromkeys([*part.channels, *scene.channels, *(each.source for each in self._writing)])),
+            channels=list(dict.fromkeys([*written, *part.channels, *scene.channels])),
             passages=[
                 Passage(each.source, each.text, [replace(line, time_s=now) for line in each.lines])
                 for each in self._writing

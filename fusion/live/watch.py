@@ -1,6 +1,7 @@
 """Follows one source in this process, until it ends or a signal stops it."""
 
 import asyncio
+import json
 import signal
 import threading
 from concurrent.futures import CancelledError
@@ -103,10 +104,11 @@ class Watch:
                 self._add_line(text, stream)
 
     def _add_line(self, text: str, stream: Stream) -> None:
+        fields = {"text": text}
+        if text.startswith("{"):
+            with suppress(ValueError, RecursionError):
+                fields = json.loads(text)
         try:
-            stream.chat.add(ChatLine.model_validate_json(text))
+            stream.chat.add(ChatLine.model_validate(fields))
         except ValidationError as error:
-            if text.startswith("{") and error.errors()[0]["type"] != "json_invalid":
-                self.show(event("error", code="invalid_request", message=f"Not a chat line: {describe(error)}"))
-            else:
-                stream.chat.add(ChatLine(text=text))
+            self.show(event("error", code="invalid_request", message=f"Not a chat line: {describe(error)}"))

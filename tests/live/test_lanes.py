@@ -33,10 +33,10 @@ class Scripted:
         self.recipe, self._models, self._texts, self._hearing_s = models.recipe, models, iter(texts), hearing_s
         self.posts, self.readings = [], []
 
-    async def detect(self, posts, explain):
+    async def detect(self, posts, explain, draft):
         self.posts += posts
         await asyncio.sleep(0.05 if "slowly" in posts[0].text else 0)
-        return await self._models.detect(posts, explain)
+        return await self._models.detect(posts, explain, draft)
 
     async def judge(self, readings, explain):
         self.readings += readings

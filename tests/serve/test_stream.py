@@ -75,7 +75,7 @@ def test_a_bad_message_is_answered_and_the_stream_goes_on(server):
     bad = ["{", "[]", b"", b"\7", b"\1no rate yet", {"type": "chat"}, {"type": "audio", "rate": 1}]
     bad += [{"type": "frame", "data": "?"}, {"type": "chat", "text": "a", "txet": "b"}, b"\2" + bytes(2**22)]
     with joined(server) as socket:
-        events = flushed(socket, *bad, {"type": "chat", "text": "Good morning"})
+        events = flushed(socket, *bad, {"type": "chat", "text": "Good morning \ud800\0"})
 
     assert [each.get("code") for each in events] == [*["invalid_request"] * (len(bad) - 1), "too_large", None]
 
