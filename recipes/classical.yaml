@@ -5,3 +5,4 @@ classical:
   lemmas: en
   punctuation: false
   estimator: svm
+train: {class_weights: 0.5}

@@ -30,7 +30,7 @@ from hatesift.pipelines.training.fit import WIDTHS
 from hatesift.pipelines.training.losses import class_weights, task_loss
 from hatesift.pipelines.training.selection import select
 from hatesift.pipelines.training.split import TRAIN, VALIDATION
-from hatesift.pipelines.training.vectors import split_words, word_rows, word_vectors
+from hatesift.pipelines.training.vectors import word_rows, word_vectors
 
 # The estimators hold every post's features in memory.
 _MOST_POSTS = 1_000_000
@@ -145,7 +145,8 @@ class ClassicalTrainer:
 def _stop_words(settings: ClassicalSettings, ethiopic: bool) -> list[str]:
     if settings.stop_words == "english":
         return sorted(ENGLISH_STOP_WORDS - _NEGATIONS)
-    return sorted({word for each in settings.stop_words or () for word in split_words(each, ethiopic=ethiopic)})
+    plain = Wording(ClassicalSettings(), (), ethiopic=ethiopic)
+    return sorted({word for each in settings.stop_words or () for word in plain.whole(each).split()})
 
 
 def _fit_features(

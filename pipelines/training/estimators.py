@@ -18,7 +18,7 @@ from hatesift.fusion.classical.heads import Forest, Head, Linear, Trees
 # The logit of a class that no training post has.
 NEVER = -10.0
 _ESTIMATORS: dict[str, Any] = {
-    "logistic": lambda: LogisticRegression(C=2, max_iter=300),
+    "logistic": lambda: LogisticRegression(max_iter=300),
     "naive_bayes": lambda: MultinomialNB(alpha=0.1),
     "random_forest": lambda: RandomForestClassifier(),
     "svm": lambda: LinearSVC(C=0.3),
@@ -47,7 +47,8 @@ def as_head(estimator: Any, classes: int, *, yes_no: bool, columns: np.ndarray, 
     spread = seen @ [[0 if forest else -1], [1]] if yes_no else seen
     unseen = np.zeros(1) if yes_no or forest else NEVER * (1 - seen.sum(0))
     if isinstance(estimator, MultinomialNB):
-        own, bias = estimator.feature_log_prob_, estimator.class_log_prior_
+        # Centred, or a long post would sink every class below one that was never seen.
+        own, bias = (each - each.mean(0) for each in (estimator.feature_log_prob_, estimator.class_log_prior_))
     elif hasattr(estimator, "coef_"):
         own, bias = estimator.coef_, estimator.intercept_ + np.zeros(len(estimator.coef_))
     else:
