@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from live_inputs import HATE, HATEFUL_CLIPS, named, pcm, talk
 from media_inputs import saved, written
-from served import KEY, until
+from served import KEY
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -86,11 +86,12 @@ def test_a_microphone_and_a_camera_raise_alerts_though_the_reader_is_replaced_mi
     chunks = [b"\1" + floats[start : start + 50_001] for start in range(0, len(floats), 50_001)]
     with joined(server) as socket:
         seen = flushed(socket, b"\2" + saved(written(HATE, (960, 120)), "JPEG"))
+        [reader] = server.replicas("live")
         socket.send(json.dumps({"type": "audio", "rate": 48_000, "channels": 2, "format": "f32le"}))
         for index, chunk in enumerate(chunks):
             socket.send(chunk)
             if index == len(chunks) // 2:
-                until(lambda: server.replicas("live"))[0].kill()
+                reader.kill()
         heard = flushed(socket)
         # In one piece, with no pause and no flush after it.
         data = base64.b64encode(pcm(talk(HATEFUL_CLIPS[3]))).decode()
