@@ -14,6 +14,7 @@ from hatesift.core.errors import HatesiftError, InputError
 from hatesift.core.post import Media
 from hatesift.core.reading import CHANNELS_OF, Channel, Part, failed
 from hatesift.core.recipe import Recipe
+from hatesift.core.sections.media import VideoSettings
 from hatesift.encoders.pieces import Damage, Picture, Piece, Request, Sound, TrackEnd, Unchanged
 from hatesift.encoders.sources import LargeFile, Loaded, content_hash, load
 from hatesift.encoders.worker import Worker
@@ -21,6 +22,8 @@ from hatesift.encoders.worker import Worker
 __all__ = ["LargeFile", "Loaded", "MediaReader", "content_hash", "load"]
 
 _WORDS: tuple[Channel, ...] = ("writing", "speech")
+_SIGHTS: tuple[Channel, ...] = ("pixels", "frames", "seen")
+_SOUNDS: tuple[Channel, ...] = ("speech", "tone", "heard")
 _ANIMATION_EVERY_S = 1.0
 
 
@@ -78,11 +81,13 @@ class MediaReader:
         return asked + [each for each in _WORDS if each not in CHANNELS_OF[modality] and self._recipe.settings_of(each)]
 
     def _request(self, modality: Media, wanted: list[Channel]) -> Request:
-        every_s = _ANIMATION_EVERY_S if "pixels" in wanted else None
-        if "frames" in wanted and self._recipe.video:
-            every_s = self._recipe.video.every_s
-        sound = "speech" in wanted or "tone" in wanted
+        every_s = self._every_s(modality) if any(channel in wanted for channel in _SIGHTS) else None
+        sound = any(channel in wanted for channel in _SOUNDS)
         return Request(self._recipe.limits, self._threads, "writing" in wanted, every_s, sound, modality != "audio")
+
+    def _every_s(self, modality: Media) -> float:
+        """How often a moving picture is looked at."""
+        return (self._recipe.video or VideoSettings()).every_s if modality == "video" else _ANIMATION_EVERY_S
 
     def _gather(self, pieces: Iterable[Piece], wanted: list[Channel], part: Part) -> None:
         following: dict[Channel, Any] = {}
@@ -112,14 +117,14 @@ class MediaReader:
                 from hatesift.encoders.audio.speech import Speech
 
                 return Speech(model, bool(self._recipe.speech and self._recipe.speech.denoise), part)
-            case "tone":
+            case "tone" | "heard":
                 from hatesift.encoders.audio.tone import Tone
 
-                return Tone(model, part)
-            case _:
+                return Tone(model, part, channel)
+            case "pixels" | "frames" | "seen":
                 from hatesift.encoders.video.scenes import Scenes
 
-                return Scenes(model, "pixels" if channel == "pixels" else "frames", part)
+                return Scenes(model, channel, part)
 
     def _model(self, channel: Channel) -> Any:
         settings: Any = self._recipe.settings_of(channel)
@@ -153,6 +158,10 @@ class MediaReader:
                 from hatesift.encoders.audio.tone import ToneReader
 
                 return ToneReader(settings)
+            case "seen" | "heard":
+                from hatesift.encoders.signal_models import PictureSignals, SoundSignals
+
+                return PictureSignals(settings) if channel == "seen" else SoundSignals(settings)
             case _:
                 from hatesift.encoders.image.pixels import PixelEncoder
 
@@ -161,11 +170,11 @@ class MediaReader:
 
 def _channels_for(piece: Piece) -> Iterator[Channel]:
     if isinstance(piece, Sound):
-        yield from ("speech", "tone")
+        yield from _SOUNDS
     if isinstance(piece, Picture) and piece.for_writing:
         yield "writing"
     if isinstance(piece, Unchanged) or (isinstance(piece, Picture) and piece.for_encoder):
-        yield from ("pixels", "frames")
+        yield from _SIGHTS
 
 
 def _decode(loaded: Loaded, request: Request) -> Iterator[Piece]:

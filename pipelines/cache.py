@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import Media
-from hatesift.core.reading import CHANNELS_OF, SENSES, SOURCES, Channel, Part, failed
+from hatesift.core.reading import CHANNELS_OF, SOURCES, Channel, Part, failed
 from hatesift.core.recipe import Recipe
 from hatesift.encoders import runtime
 from hatesift.encoders.media import Loaded, MediaReader, content_hash, load
@@ -51,9 +51,11 @@ class CachedMediaReader(MediaReader):
     def _place(self, modality: Media, channel: Channel, content: str) -> str:
         settings = self.recipe.settings_of(channel)
         assert settings
-        # A top is trained on what is read, and does not change it.
-        read = settings.model_dump_json(exclude={"top"})
-        device = channel in SENSES and runtime.has_gpu()
+        # A top and a valence are used on what is read, and do not change it.
+        read = settings.model_dump_json(exclude={"top": True, "models": {"__all__": {"valence"}}})
+        if channel == "seen":
+            read += f" {self._every_s(modality)}"
+        device = channel not in SOURCES and runtime.has_gpu()
         key = hashlib.sha256(f"{READER_VERSION} {device} {read}".encode()).hexdigest()[:12]
         return storage("features", f"{modality}-{channel}-{key}", content[:2], f"{content}.parquet")
 

@@ -1,23 +1,26 @@
-"""Turns chosen frames into the image encoder's vectors."""
+"""Turns chosen frames into the image encoder's vectors, or into other models' scores."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Literal, Protocol
 
 import numpy as np
 from PIL import Image
 
-from hatesift.core.reading import WINDOW_S, Part, Sense, Signal
+from hatesift.core.reading import WINDOW_S, Part, Signal
 from hatesift.encoders.pieces import Picture, Unchanged
-
-if TYPE_CHECKING:
-    from hatesift.encoders.image.pixels import PixelEncoder
 
 _BATCH = 8
 
 
-class Scenes:
-    """Adds one picture track to a part: as `frames`, a signal for each window; as `pixels`, one for each picture."""
+class Viewer(Protocol):
+    def embed(self, images: Sequence[Image.Image]) -> np.ndarray:
+        """Maps RGB pictures to [pictures, features], or to [pictures, regions, features]."""
 
-    def __init__(self, encoder: "PixelEncoder", sense: Sense, part: Part) -> None:
+
+class Scenes:
+    """Adds one picture track to a part: as `pixels`, a signal for each picture; otherwise one for each window."""
+
+    def __init__(self, encoder: Viewer, sense: Literal["pixels", "frames", "seen"], part: Part) -> None:
         self._encoder, self._sense, self._part = encoder, sense, part
         self._waiting: list[Image.Image] = []
         self._vectors: list[np.ndarray] = []
@@ -26,7 +29,7 @@ class Scenes:
     def add(self, piece: Picture | Unchanged) -> None:
         if isinstance(piece, Picture):
             self._waiting.append(Image.fromarray(piece.rgb))
-        elif self._sense == "pixels":
+        elif self._sense != "frames":
             return
         self._shown.append((piece.time_s, len(self._vectors) + len(self._waiting) - 1))
         if len(self._waiting) == _BATCH:
@@ -36,7 +39,7 @@ class Scenes:
         self._embed()
         groups: dict[float | None, list[np.ndarray]] = {}
         for time_s, index in self._shown:
-            start_s = time_s // WINDOW_S * WINDOW_S if time_s and self._sense == "frames" else time_s
+            start_s = time_s // WINDOW_S * WINDOW_S if time_s and self._sense != "pixels" else time_s
             groups.setdefault(start_s, []).append(self._vectors[index])
         ends = [*list(groups)[1:], end_s]
         for (start_s, vectors), next_s in zip(groups.items(), ends, strict=False):
