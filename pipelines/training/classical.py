@@ -153,7 +153,7 @@ def _fit_features(
     settings: ClassicalSettings, terms: Terms, wordings: list[str], seed: int
 ) -> tuple[dict[str, np.ndarray], Any]:
     """Fills in `terms`, and gives their arrays and the training posts' features."""
-    arrays, counted = {}, []
+    arrays, counted = dict[str, np.ndarray](), []
     for kind in (each for each in COUNTED if getattr(settings, each)):
         counter = tf_idf(settings, kind, min_df=2 if len(wordings) > 1000 else 1, max_features=settings.most_terms)
         try:
