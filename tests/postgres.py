@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+
+from served import until
 
 from hatesift.serve.launch import free_port
 
@@ -22,17 +25,18 @@ def postgres_server():
     programs, port = Path(found).resolve().parent, free_port()
     user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
     with tempfile.TemporaryDirectory(prefix="hatesift-postgres-") as folder:
-
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
-
         Path(folder, "password").write_text(PASSWORD)
         for path in (folder, f"{folder}/password") if user else ():
             shutil.chown(path, user)
-        run("initdb", "--no-sync", "-E", "UTF8", "-U", "hatesift", "-A", "password", "--pwfile", "password")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off")
+        quietly = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        options = ["--no-sync", "-E", "UTF8", "-U", "hatesift", "-A", "password", "--pwfile", "password"]
+        subprocess.run([programs / "initdb", "data", *options], check=True, **quietly)
+        # Not through pg_ctl, whose daemon would outlive a test run that is cut short.
+        address = ["-h", "127.0.0.1", "-p", str(port)]
+        server = subprocess.Popen([programs / "postgres", "-D", "data", *address, "-k", folder, "-F"], **quietly)
         try:
+            until(lambda: subprocess.run([programs / "pg_isready", *address], **quietly).returncode == 0)
             yield f"postgresql://hatesift:{PASSWORD}@127.0.0.1:{port}"
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            server.send_signal(signal.SIGQUIT)
+            server.wait()

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -17,16 +16,11 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List, export or delete what the review store holds.", no_args_is_help=True)
 
 
-class Only(StrEnum):
-    waiting = "waiting"
-    decided = "decided"
-
-
 StoreUrl = Annotated[
     str | None,
     typer.Option("--store", metavar="URL", help="By default HATESIFT_REVIEW_URL, or else SQLite in HATESIFT_HOME."),
 ]
-OnlyOption = Annotated[Only | None, typer.Option(help="Only the cases in this state.")]
+OnlyOption = Annotated[Literal["waiting", "decided"] | None, typer.Option(help="Only the cases in this state.")]
 
 
 def _open(url: str | None) -> "Store":
@@ -41,7 +35,7 @@ def list_cases(only: OnlyOption = None, url: StoreUrl = None) -> None:
     """Print the cases as JSON Lines, least certain first."""
     from hatesift.pipelines.data.output import write_verdicts
 
-    cases = _open(url).least_certain_first(only.value if only else None)  # type: ignore[arg-type]
+    cases = _open(url).least_certain_first(only)
     write_verdicts((case.model_dump_json() for case in cases), None)
 
 
@@ -74,7 +68,7 @@ def export(
 
     def posts() -> Iterator[tuple["Case", "Post"]]:
         nonlocal written
-        for case in store.least_certain_first(only.value if only else None, labelled=not label_studio):  # type: ignore[arg-type]
+        for case in store.least_certain_first(only, labelled=not label_studio):
             if post := whole_post(store, case, save):
                 written += 1
                 yield case, post

@@ -1,6 +1,7 @@
 // A picture, sound or video with its evidence: boxes, a heat map and a timeline.
 
 import { clock, h, percent } from "./dom.js";
+import { strength } from "./words.js";
 
 const addresses = new Map();
 
@@ -35,7 +36,7 @@ export function mediaView({ modality, blob }, evidence) {
 
 function overlay(stage, element, evidence) {
   stage.append(...evidence.filter((each) => each.heat).map((each) => heatMap(each.heat)));
-  const boxes = evidence.filter((each) => each.box && !each.heat).map((each) => [h("div.box"), each]);
+  const boxes = evidence.filter((each) => each.box && !each.heat).map((each) => [h("div.box", { style: { "--weight": strength(each.weight) } }), each]);
   const place = () => {
     const width = element.naturalWidth ?? element.videoWidth;
     const height = element.naturalHeight ?? element.videoHeight;
@@ -62,9 +63,8 @@ const seeker = (player, each) => () => player && (player.currentTime = each.time
 
 /** The list of moments says the same, so this is left out for keyboards and screen readers. */
 function timeline(timed, player) {
-  const strongest = Math.max(1e-6, ...timed.map((each) => each.weight));
   const stretches = timed.map((each) =>
-    h("button", { tabindex: -1, title: each.text ?? "", style: { "--weight": each.weight / strongest }, onclick: seeker(player, each) }),
+    h("button", { tabindex: -1, title: each.text ?? "", style: { "--weight": strength(each.weight) }, onclick: seeker(player, each) }),
   );
   const playhead = h("div.playhead", { hidden: !player });
   const place = () => {

@@ -2,11 +2,13 @@
 
 import { h } from "./dom.js";
 
+/** How strongly to draw evidence. The root keeps middling weights plain to see, and those of a harmless post faint. */
+export const strength = Math.sqrt;
+
 /** `marks` are {span, weight}, and may overlap. `deleted` are spans to strike out. Spans count code points. */
 export function marked(text, marks, deleted = []) {
   const points = [...text];
   const spanned = marks.filter((mark) => mark.span);
-  const strongest = Math.max(1e-6, ...spanned.map((mark) => mark.weight));
   const cuts = new Set([0, points.length, ...spanned.flatMap((mark) => mark.span), ...deleted.flat()]);
   const edges = [...cuts].sort((one, other) => one - other);
   const pieces = edges.slice(1).map((end, index) => {
@@ -16,7 +18,7 @@ export function marked(text, marks, deleted = []) {
     if (deleted.some(covers)) piece = h("del", null, piece);
     if (!weights.length) return piece;
     const weight = Math.max(...weights);
-    return h("mark", { title: `Weight ${weight.toFixed(2)}`, style: { "--weight": weight / strongest } }, piece);
+    return h("mark", { title: `Weight ${weight.toFixed(2)}`, style: { "--weight": strength(weight) } }, piece);
   });
   return h("p.words", { dir: "auto" }, pieces);
 }

@@ -19,6 +19,8 @@ from hatesift.serve.review.settings import URL_VARIABLE
 # The names leave room for others' tables, such as MLflow's, in the same database.
 VERSION_TABLE = "review_version"
 _MIGRATION_LOCK = 0x68617465
+# Without these, a PostgreSQL server that vanished would hold a thread for hours.
+_NOT_FOR_EVER = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _JSON = sa.JSON(none_as_null=True)
 
 # Whatever a client wrote is held as JSON, since PostgreSQL's text cannot hold a NUL.
@@ -104,7 +106,7 @@ def transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
 def open_database(given: str | None, *, create: bool) -> sa.Engine:
     """Connects, and brings the tables up to date."""
     url = _parsed(given or os.environ.get(URL_VARIABLE))
-    options: dict[str, Any] = {"connect_args": {"connect_timeout": 10}, "pool_pre_ping": True}
+    options: dict[str, Any] = {"connect_args": _NOT_FOR_EVER, "pool_pre_ping": True}
     try:
         if url.get_backend_name() == "sqlite":
             options = {"connect_args": {"timeout": 30}}

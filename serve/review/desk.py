@@ -25,6 +25,7 @@ _LEASE_S = 0.25
 # How long verdicts wait for a database that does not answer. They then go by the corrections known, until it does.
 _PATIENCE_S = 1
 _RETRY_S = 2
+_ASK_S = 60
 _WRITE_EVERY_S = 0.5
 _WRITE_POSTS = 500
 _HELD_BYTES, _BYTES_PER_POST = 2**29, 2**12
@@ -51,8 +52,11 @@ class Desk:
     async def ask(self, method: Callable[..., T], *arguments: Any) -> T:
         """Calls one of the store's methods, after writing the posts that this gateway holds."""
         try:
-            await self._write()
-            return await self._run(method, *arguments)
+            async with asyncio.timeout(_ASK_S):
+                await self._write()
+                return await self._run(method, *arguments)
+        except TimeoutError:
+            raise Refusal("unavailable", "The review store does not answer. Try again.") from None
         except StoreDown as error:
             raise Refusal("unavailable", f"{error} Try again.") from None
 

@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from served import serving
+from postgres import postgres_server
+from served import serving, until
 from web import web_server
 
 from hatesift.encoders import hub
@@ -42,9 +45,26 @@ def server(publish, outside, tmp_path_factory):
         "max_queued_media=8",
         "max_replicas=1",
         "job_expiry_s=5",
+        "review.store=true",
     ]
     settings.append("allow_urls=[127.0.0.1]")
     proxy = dict.fromkeys(("http_proxy", "https_proxy"), outside.url) | {"no_proxy": "127.0.0.1,localhost"}
     log = tmp_path_factory.mktemp("serve") / "log"
-    with serving(log, "--model", "models:/live@champion", *settings, **proxy) as running:
-        yield running
+    with postgres_server() as database:
+        store = {"HATESIFT_REVIEW_URL": f"{database}/postgres" if database else ""}
+        with serving(log, "--model", "models:/live@champion", *settings, **proxy, **store) as running:
+            yield running
+
+
+@pytest.fixture
+def empty_store(server):
+    """So that no test sees another's queue, nor has its verdicts changed by another's corrections."""
+
+    def empty():
+        cases = server.http.get("/v1/review", params={"state": "all", "limit": 500}).json()["cases"]
+        with ThreadPoolExecutor(50) as threads:
+            return list(threads.map(server.http.delete, [f"/v1/review/{case['id']}" for case in cases]))
+
+    until(lambda: not empty())
+    yield
+    empty()
