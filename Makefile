@@ -20,7 +20,7 @@ demo: install
 	$(BIN)/hatesift demo
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 
 # mypy and import-linter cannot follow the mapping in pyproject.toml, so they get the tree as it is installed.
 lint: install

@@ -119,6 +119,8 @@ def pin(settings: Backbone) -> None:
 
 def made_once(kind: str, key: Any, make: Callable[[Path], None]) -> Path:
     """The folder that `make` fills, made only by the first process to ask for this key."""
+    if shelf := os.environ.get("HATESIFT_BACKBONES"):
+        key = [key, shelf]  # There, a backbone's name may stand for other weights.
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:20]
     folder = compiled_home() / f"{kind}-{digest}"
     if folder.is_dir():

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hatesift.commands import compare, data, demo, judge, learn, manage, review, serve, submit, trends, watch
+from hatesift.commands import compare, data, demo, judge, learn, manage, review, serve, trends, watch
 
 app = typer.Typer(
     help="Hate-speech detection for text, memes, audio and video.",
@@ -30,7 +30,6 @@ for command in (
     serve.serve,
     watch.watch,
     trends.trends,
-    submit.submit,
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")

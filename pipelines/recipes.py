@@ -86,8 +86,9 @@ def readied(recipe: Recipe) -> Recipe:
     trust(recipe.plugins())
     for path in recipe.plugins():
         load_plugin(path)
-    if (vectors := recipe.text and recipe.text.vectors) and vectors.file:
-        vectors.file = absolute(vectors.file)
+    for section in (recipe.text, recipe.classical):
+        if section and section.vectors and section.vectors.file:
+            section.vectors.file = absolute(section.vectors.file)
     return recipe
 
 

@@ -10,6 +10,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items, config):
+    """Each folder's tests stay in one process, since they share its Ray or its server."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.relative_to(config.rootpath).parts[1]))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory, pytestconfig):
     """Tests never touch the user's state. Compiled backbones are kept from one run to the next."""

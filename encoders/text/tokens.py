@@ -14,7 +14,7 @@ from hatesift.encoders.text.normalize import normalize
 
 # Beside the weights of an encoder that is built on word vectors.
 VOCABULARY = "vocabulary.json"
-_SENTENCE_END = re.compile(r"[.!?][\"'”’)]{0,3}(?=\s)|[\n。؟।።]")
+SENTENCE_END = re.compile(r"[.!?][\"'”’)]{0,3}(?=\s)|[\n。؟।።]")
 
 
 def load_tokenizer(settings: TextSettings, weights: Path | None = None) -> Tokenizer:
@@ -55,7 +55,7 @@ class Windower:
                 continue
             offsets = encoding.offsets
             windows: dict[tuple[int, ...], TextWindow] = {}
-            for start, end in _cuts(clean.text, offsets, self._size):
+            for start, end in cuts(clean.text, offsets, self._size):
                 whole = end - start == len(ids)
                 span = (0, len(text)) if whole else clean.original((offsets[start][0], offsets[end - 1][1]))
                 window = TextWindow(span, self._before + ids[start:end] + self._after)
@@ -67,10 +67,10 @@ class Windower:
         return results
 
 
-def _cuts(text: str, offsets: list[Span], size: int) -> Iterator[Span]:
+def cuts(text: str, offsets: list[Span], size: int) -> Iterator[Span]:
     """Token ranges that overlap, and that start and end with a sentence where one is near."""
     ends = [end for _, end in offsets]
-    breaks = [bisect_right(ends, match.end()) for match in _SENTENCE_END.finditer(text)] if len(ends) > size else []
+    breaks = [bisect_right(ends, match.end()) for match in SENTENCE_END.finditer(text)] if len(ends) > size else []
 
     def last_break(low: int, high: int) -> int:
         index = bisect_left(breaks, high + 1) - 1

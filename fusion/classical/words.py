@@ -10,7 +10,7 @@ from hatesift.core.plugins import need
 from hatesift.core.reading import Span
 from hatesift.core.sections.classical import ClassicalSettings
 from hatesift.encoders.text.normalize import normalize
-from hatesift.encoders.text.tokens import _SENTENCE_END, _cuts
+from hatesift.encoders.text.tokens import SENTENCE_END, cuts
 
 # Scripts without spaces must fill windows too: each Han character is a word, and no word is longer than 30.
 _WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]{1,30}|[^\w\s]{1,30}")
@@ -42,7 +42,7 @@ class Wording:
             return {self._joined(words): (0, len(text))}
         windows: dict[str, Span] = {}
         # Words are counted against all others in their window, so each sentence also gets a hearing alone.
-        for start, end in (*_sentences(clean.text, offsets, size), *_cuts(clean.text, offsets, size)):
+        for start, end in (*_sentences(clean.text, offsets, size), *cuts(clean.text, offsets, size)):
             span = clean.original((offsets[start][0], offsets[end - 1][1]))
             windows.setdefault(self._joined(words[start:end]), span)
         return windows
@@ -57,7 +57,7 @@ class Wording:
 
 
 def _sentences(text: str, offsets: list[Span], most_words: int) -> list[Span]:
-    ends = {match.end() for match in _SENTENCE_END.finditer(text)}
+    ends = {match.end() for match in SENTENCE_END.finditer(text)}
     # A line break ends a sentence one place after its last word.
     breaks = [index + 1 for index, (_, end) in enumerate(offsets) if end in ends or text[end : end + 1] == "\n"]
     ranges = pairwise([0, *breaks, len(offsets)])

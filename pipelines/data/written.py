@@ -11,7 +11,7 @@ from hatesift.pipelines.data.set_files import TARGETS, numbered_lines, set_row
 
 FILLINGS = 4
 OTHER_SHARE = 0.1
-VALIDATION_SHARE = 0.07
+VALIDATION_SHARE = 0.025
 
 _TASKS = ("hate", "offensive", "threat", "counter_speech")
 _LABELS = {
