@@ -226,7 +226,7 @@ def _chat_size(post: Planned) -> int | None:
     """The room that a short text takes in a batch. None for any other post."""
     size = 1
     for part in post[1]:
-        if not isinstance(part, Part):
+        if not isinstance(part, Part) or part.signals:
             return None
         size += sum(len(passage.text.encode()) for passage in part.passages) // _UNIT_BYTES
     return size if size <= _LONGEST_CHAT else None

@@ -38,6 +38,7 @@ def written(folder: Path) -> Iterator[Row]:
         language = path.stem
         groups: Groups = {}
         yield from _read_groups(folder / f"{language}.groups.tsv", groups)
+        yield from _bare_names(path.name, language, groups)
         for number, (where, line) in enumerate(numbered_lines(path), 1):
             if line.strip():
                 yield from _line_rows(where, f"{language}/{number}", line, language, groups)
@@ -51,6 +52,13 @@ def _read_groups(path: Path, groups: Groups) -> Iterator[Row]:
             groups.setdefault(cells[0], []).append({"{G}": cells[1], "{S}": cells[2]})
         elif line.strip():
             yield Row(where, error="Expected a category, a plural and a singular, separated by tabs.")
+
+
+def _bare_names(where: str, language: str, groups: Groups) -> Iterator[Row]:
+    """Most posts that name a group are hateful in the public sets, so a name alone has to be shown harmless."""
+    names = {name: category for category, own in groups.items() for fillers in own for name in fillers.values()}
+    for name, category in names.items():
+        yield set_row(where, "train", language, _fields("n", category, name), id=f"{language}/{name}", text=name)
 
 
 def _line_rows(where: str, line_id: str, line: str, language: str, groups: Groups) -> Iterator[Row]:

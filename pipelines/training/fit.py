@@ -31,7 +31,7 @@ _BUCKET_BATCHES = 100
 # A step learns from at most this many windows of a post, drawn afresh each epoch, to bound its memory.
 _MOST_WINDOWS = 16
 # Batches of many shapes leave gigabytes of holes in the heap, which glibc gives back only when asked.
-_TRIM, _TRIM_EVERY = getattr(ctypes.CDLL(None), "malloc_trim", None), 10
+_TRIM, _TRIM_EVERY = getattr(ctypes.CDLL(None), "malloc_trim", None), 25
 _SCORING_BATCH, _COUNTED_POSTS = 64, 1_000_000
 
 

@@ -15,7 +15,7 @@ def read(tmp_path):
 
     def read_lines(lines):
         (tmp_path / "en.tsv").write_text("\n".join(lines))
-        return list(written(tmp_path))
+        return list(written(tmp_path))[2 * len(groups) :]
 
     return read_lines
 
@@ -32,7 +32,13 @@ def test_a_slot_is_filled_from_four_categories_on_one_side_of_the_split(read):
         expected = ("t", 0, []) if category == "other" else ("ht", 1, [category])
         assert (row.fields["kind"], row.fields["hate"], row.fields["target"]) == expected
     assert Counter(row.fields["kind"] for row in rows)["t"] / 2000 == pytest.approx(0.1, abs=0.02)
-    assert Counter(row.split for row in rows)["validation"] / 2000 == pytest.approx(0.07, abs=0.03)
+    assert Counter(row.split for row in rows)["validation"] / 2000 == pytest.approx(0.025, abs=0.015)
+
+
+def test_a_groups_name_alone_is_harmless(read, tmp_path):
+    read([])
+    found = {row.post.text: row.fields["hate"] for row in written(tmp_path)}
+    assert (found["religion people"], found["religion person"], len(found)) == (0, 0, 14)
 
 
 def test_lines_without_a_slot_and_malformed_lines(read):
