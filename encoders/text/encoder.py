@@ -14,8 +14,9 @@ from hatesift.encoders.text.tokens import Windower
 
 # On a CPU, a batch this small stays in the core's own cache.
 _BATCH_TOKENS = {False: 256, True: 32_768}
-# The chance at which a word is marked. Chosen on HateXplain's validation split, as is the joining of runs.
-_MARK_AT = 0.45
+# The chance at which a word is marked. On HateXplain's validation split, a lower one matches the annotators a little
+# better, and makes deleting the evidence tell much less.
+_MARK_AT = 0.5
 
 
 class TextEncoder:

@@ -45,7 +45,7 @@ class Clue:
 
 
 def views_of(model: Model, reading: Reading) -> list[View]:
-    """A vote shows the windows of one member only, so each is asked: another may have looked at the picture."""
+    """A vote shows the windows of one member only, so each is asked: another may be the one that found harm."""
     if isinstance(model, VoteModel):
         return [view for member in model._members for view in views_of(member, _unencoded(reading))]
     found = model.logits([reading])
