@@ -63,7 +63,8 @@ class Desk:
     async def change(self, method: Callable[..., T], *arguments: Any) -> T:
         """The same, for a change to the corrections. It returns when all gateways follow it."""
         result = await self.ask(method, *arguments)
-        await asyncio.sleep(_LEASE_S)
+        if result:
+            await asyncio.sleep(_LEASE_S)
         return result
 
     def look_ahead(self) -> None:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import Post, Text
+from hatesift.core.settings import Share
 from hatesift.serve.bodies import checked_post, json_of, validated
 from hatesift.serve.errors import Refusal
 from hatesift.serve.review.cases import Case, Decided, Ruling, Seen, training_labels
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from hatesift.serve.review.desk import Desk
 
 Remark = Annotated[Text, Field(max_length=10_000)]
+Label = Text | int | float | list[Text] | dict[Text, Share] | None
 _PRIVATE = {"cache-control": "no-store"}
 
 
@@ -37,7 +39,7 @@ class About(BaseModel):
 
 class Feedback(About):
     decision: Ruling
-    labels: dict[Text, Any] = Field(default_factory=dict, description="For training, by the model's task names.")
+    labels: dict[Text, Label] = Field(default_factory=dict, description="For training, by the model's task names.")
     moderator: Remark | None = None
     note: Remark | None = None
     apply: bool = Field(True, description="False keeps the correction for training, and changes no verdict.")
