@@ -30,6 +30,7 @@ from hatesift.fusion.calibration import Calibration
 from hatesift.fusion.classical.model import ClassicalModel
 from hatesift.fusion.decide import Header
 from hatesift.fusion.explain.edits import whole_passages, without_words, words_in
+from hatesift.fusion.explain.explainer import Explainer
 from hatesift.fusion.explain.shares import shapley
 from hatesift.fusion.folder import MEMBERS
 from hatesift.fusion.locate import Pinned
@@ -119,11 +120,12 @@ def test_a_search_that_is_cut_short_says_so(classical):
     assert "limit" in verdict.explanation.note
 
 
-def test_one_stream_has_the_whole_share_at_no_cost(classical, starter):
+def test_one_stream_has_the_whole_share_at_no_cost(classical, fused):
+    explainer = Explainer(NeuralModel(fused.folder, 1))
     with mock.patch.object(NeuralModel, "fuse", autospec=True, side_effect=NeuralModel.fuse) as fuse:
-        [verdict] = starter.predict(HATE, explain=True)
+        [verdict] = explainer.verdicts([Header(None, None)], [fused.read(as_post(HATE))], True)
     [words] = verdict.explanation.modalities
-    assert (fuse.call_count, words.share, words.attention) == (1, verdict.scores["hate"], 1)
+    assert (fuse.call_count, words.share, words.attention) == (1, verdict.scores["label"], 1)
     assert classical.predict(HATE, explain=True)[0].explanation.modalities[0].attention is None
 
 
