@@ -215,7 +215,7 @@ def _new_case(seen: Seen, kept: dict[int, bytes]) -> dict[str, Any]:
     harm, now = seen.harm, time.time()
     return {
         "state": "waiting",
-        "post": seen.post.model_dump(exclude=set(MEDIA), exclude_defaults=True),
+        "post": seen.post.model_dump(exclude=set[str](MEDIA), exclude_defaults=True),
         "media": [
             {"modality": modality, "bytes": len(kept[position]) if position in kept else None}
             for position, (modality, _) in enumerate(seen.post.media())
