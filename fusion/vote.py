@@ -15,13 +15,13 @@ class VoteModel:
     def __init__(self, folder: ModelFolder, threads: int, *, on_gpu: bool | None = None) -> None:
         assert folder.recipe.vote
         self.folder, self._settings = folder, folder.recipe.vote
-        self._members = [
+        self.members = [
             open_model(ModelFolder.open(folder.path / MEMBERS / str(index)), threads, on_gpu=on_gpu)
             for index in range(len(self._settings.members))
         ]
 
     def warm(self) -> None:
-        for member in self._members:
+        for member in self.members:
             member.warm()
 
     def encode(self, texts: Sequence[str], *, explain: bool = False) -> list[list[TextWindow]]:
@@ -30,10 +30,10 @@ class VoteModel:
     def logits(self, readings: Sequence[Reading], *, explain: bool = False) -> Logits:
         """A post's windows are those of the first member that has any for it."""
         tasks = self.folder.tasks
-        chances = np.full((len(self._members), len(readings), len(tasks.keys)), np.nan)
+        chances = np.full((len(self.members), len(readings), len(tasks.keys)), np.nan)
         shown: dict[int, tuple[list[Window], np.ndarray]] = {}
-        for own, member in zip(chances, self._members, strict=True):
-            found = member.logits([_unencoded(reading) for reading in readings], explain=explain)
+        for own, member in zip(chances, self.members, strict=True):
+            found = member.logits([unencoded(reading) for reading in readings], explain=explain)
             judged = [index for index, windows in enumerate(found.windows) if windows]
             # As for one window each: this model's own calibration allows for a post's length.
             own[judged] = member.folder.manifest.calibration.probabilities(tasks, found.values, [1] * len(judged))
@@ -45,6 +45,6 @@ class VoteModel:
         return Logits(windows, tasks.logits(voted), [shown[index][1] for index in judged])
 
 
-def _unencoded(reading: Reading) -> Reading:
+def unencoded(reading: Reading) -> Reading:
     """A copy, since a model leaves its own windows in what it judges."""
     return [replace(part, passages=[replace(each, windows=[]) for each in part.passages]) for part in reading]

@@ -11,7 +11,7 @@ from hatesift.fusion.explain.edits import Stretch
 from hatesift.fusion.explain.shares import shapley
 from hatesift.fusion.model import Model
 from hatesift.fusion.neural import NeuralModel
-from hatesift.fusion.vote import VoteModel, _unencoded
+from hatesift.fusion.vote import VoteModel, unencoded
 from hatesift.fusion.windows import Sensed, Window, Words
 
 _MOST_WINDOWS = 20
@@ -47,7 +47,7 @@ class Clue:
 def views_of(model: Model, reading: Reading) -> list[View]:
     """A vote shows the windows of one member only, so each is asked: another may be the one that found harm."""
     if isinstance(model, VoteModel):
-        return [view for member in model._members for view in views_of(member, _unencoded(reading))]
+        return [view for member in model.members for view in views_of(member, unencoded(reading))]
     found = model.logits([reading])
     return [View(model, reading, found.windows[0], harm) for harm in found.window_harm]
 
