@@ -129,9 +129,9 @@ class _SoundClassifier:
         self._extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        import librosa
+        if (rate := self._extractor.sampling_rate) != SAMPLE_RATE:
+            import librosa
 
-        rate = self._extractor.sampling_rate
-        samples = librosa.resample(samples, orig_sr=SAMPLE_RATE, target_sr=rate)
+            samples = librosa.resample(samples, orig_sr=SAMPLE_RATE, target_sr=rate)
         logits = self._model(**self._extractor(samples, sampling_rate=rate, return_tensors="pt").to(_device())).logits
         return chances(logits[0].cpu().numpy(), self._model.config.problem_type)
