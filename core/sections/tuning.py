@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from hatesift.core.settings import Settings
 
@@ -16,13 +16,13 @@ class Range(Settings):
 class TuneSettings(Settings):
     trials: PositiveInt = 20
     parallel: PositiveInt | None = None
-    # Dotted recipe keys, each with a range or a list of choices.
-    space: dict[str, Range | list[Any]] = Field(
-        default_factory=lambda: dict[str, Range | list[Any]](
-            {
-                "train.learning_rate": Range(low=1e-4, high=5e-3, log=True),
-                "fusion.dropout": Range(low=0.0, high=0.5),
-                "fusion.modality_dropout": Range(low=0.0, high=0.4),
-            }
-        )
-    )
+    # Dotted recipe keys, each with a range or a list of choices. By default, a few that suit the kind of model.
+    space: dict[str, Range | list[Any]] | None = None
+    # Seek a short time to judge a post as well as a high score.
+    latency: bool = False
+    # The winner is the best trial that judges a post in this time. It implies `latency`.
+    max_latency_ms: PositiveFloat | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.latency or self.max_latency_ms is not None

@@ -32,9 +32,10 @@ def demo() -> None:
     job = load_job("demo", None)
     with launch.fast_serve_environment(), corpus_on_ray(job) as (recipe, corpus):
         say("2/4 Optuna tunes the fusion head.")
-        best = search(recipe, corpus).recipe
+        best = search(recipe, corpus)
         say("3/4 Ray Train trains the best recipe, and MLflow registers the model.")
-        trained = train_on(best, corpus)
+        trained = train_on(best.recipe, best.corpus)
+        best.log_report(trained.folder)
         print_result(trained)
         say("4/4 Ray Serve starts the gateway, four encoders and the fusion head.")
         settings = ServeSettings(model=str(trained.folder.path), warm=list(MEDIA), **launch.for_one_machine())

@@ -52,12 +52,18 @@ def tune(
     column: ColumnOption = None,
     out: Out = None,
     trials: Annotated[int | None, Option(min=1, help="How many trials the study should have in all.")] = None,
+    latency: Annotated[bool, Option("--latency", help="Also seek speed, and report the Pareto front.")] = False,
+    max_latency_ms: Annotated[
+        float | None, Option(min=0.001, metavar="MS", help="Register the best trial that judges a post in this time.")
+    ] = None,
 ) -> None:
     """Search the recipe's `tune.space` with Optuna, and register the best trial. Run it again to carry on."""
     from hatesift.pipelines.tune import tune
 
     job = _job(words, data, column)
-    job.recipe.tune.trials = trials or job.recipe.tune.trials
+    settings = job.recipe.tune
+    settings.trials, settings.latency = trials or settings.trials, latency or settings.latency
+    settings.max_latency_ms = max_latency_ms or settings.max_latency_ms
     print_result(tune(job, out))
 
 

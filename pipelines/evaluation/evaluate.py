@@ -8,14 +8,16 @@ from typing import Any
 from hatesift.core.environment import cores
 from hatesift.core.errors import InputError
 from hatesift.fusion.detector import Detector
+from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.locate import Pinned
 from hatesift.pipelines.cache import CachedMediaReader
 from hatesift.pipelines.data.storage import replacing
 from hatesift.pipelines.evaluation import report
-from hatesift.pipelines.evaluation.labelled import Selection, judge_labelled
+from hatesift.pipelines.evaluation.entries import data_name
+from hatesift.pipelines.evaluation.labelled import Judged, Selection, judge_labelled
 from hatesift.pipelines.evaluation.measures import measure
 from hatesift.pipelines.evaluation.robustness import robustness as measure_robustness
-from hatesift.pipelines.tracking import open_run
+from hatesift.pipelines.tracking import Run, open_run
 
 
 def evaluate(
@@ -28,8 +30,7 @@ def evaluate(
     log_posts: bool = False,
     use_ray: bool | None = None,
 ) -> dict[str, Any]:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give a folder for --out.")
+    check_out(out)
     pinned = Pinned.of(model)
     folder = pinned.open()
     judged = judge_labelled(pinned, selection, slices, use_ray)
@@ -51,6 +52,18 @@ def evaluate(
         run.log_text(_as_json(metrics), "metrics.json")
         run.log_text(page if log_posts else report.render(metrics, plots, None), "report.html")
     return metrics
+
+
+def check_out(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder for --out.")
+
+
+def log_report(run: Run, folder: ModelFolder, judged: Judged) -> None:
+    """For posts of the model's own data."""
+    metrics = {"model": folder.label, "data": data_name(folder.recipe), **measure(folder.tasks, judged)}
+    run.log_text(_as_json(metrics), "metrics.json")
+    run.log_text(report.render(metrics, report.draw(folder.tasks, judged, metrics), None), "report.html")
 
 
 def _as_json(metrics: dict[str, Any]) -> str:

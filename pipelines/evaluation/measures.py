@@ -54,16 +54,22 @@ def _rows_by_value(values: list[str]) -> dict[str, list[int]]:
     return dict(sorted(sorted(rows.items(), key=lambda pair: -len(pair[1]))[:_MOST_SLICES]))
 
 
-def _of_task(task: Task, chances: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
-    figures = task_metrics(task, chances, targets)
+def resampled(task: Task, chances: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
+    """Each figure over bootstrap draws, NaN where it has no value. As many posts always give the same draws."""
     random, count = np.random.default_rng(0), len(chances)
     draws = (random.integers(count, size=count) for _ in range(int(np.clip(_RESAMPLED_ROWS // count, 40, _RESAMPLES))))
-    resampled = [task_metrics(task, chances[rows], targets[rows]) for rows in draws]
-    figures["intervals"] = {
-        name: np.quantile(values, [0.025, 0.975]).tolist()
-        for name in WITH_INTERVALS
-        if (values := [each[name] for each in resampled if each[name] is not None])
-    }
+    found = [task_metrics(task, chances[rows], targets[rows]) for rows in draws]
+    return {name: np.array([each[name] for each in found], float) for name in WITH_INTERVALS}
+
+
+def intervals(draws: dict[str, np.ndarray]) -> dict[str, list[float]]:
+    known = {name: values for name, values in draws.items() if not np.isnan(values).all()}
+    return {name: np.nanquantile(values, [0.025, 0.975]).tolist() for name, values in known.items()}
+
+
+def _of_task(task: Task, chances: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+    figures = task_metrics(task, chances, targets)
+    figures["intervals"] = intervals(resampled(task, chances, targets))
     if task.kind != "binary":
         binary = Task(kind="binary")
         own = answers(task, targets).astype(float) if task.kind == "multiclass" else targets

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment
+from jinja2 import Environment, FunctionLoader
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -24,11 +24,29 @@ _INK = "#2a5d8f"
 
 
 def render(metrics: dict[str, Any], plots: dict[str, str], errors: dict[str, list[dict[str, Any]]] | None) -> str:
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return page("report.html", m=metrics, plots=plots, errors=errors, names=WITH_INTERVALS, enough=ENOUGH_POSTS)
+
+
+def page(template: str, **values: Any) -> str:
+    loader = FunctionLoader(lambda name: files(__package__).joinpath(name).read_text("utf-8"))
+    environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["figure"] = lambda value: f"{value:.3f}" if isinstance(value, float) else "–"
     environment.filters["share"] = lambda value: f"{value:.1%}" if isinstance(value, float) else "–"
-    page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
-    return page.render(m=metrics, plots=plots, errors=errors, names=WITH_INTERVALS, enough=ENOUGH_POSTS)
+    return environment.get_template(template).render(**values)
+
+
+@contextmanager
+def drawing(plots: dict[str, str], title: str, size: tuple[float, float], *, polar: bool = False) -> Iterator[Axes]:
+    """Puts what is drawn into `plots`, as a data: URI."""
+    # Labels are users' text, in which a dollar sign is not mathematics.
+    with rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
+        figure = Figure(figsize=size, layout="constrained")
+        axes = figure.add_subplot(polar=polar, title=title)
+        if not polar:
+            axes.spines[["top", "right"]].set_visible(False)
+        yield axes
+        figure.savefig(file := io.BytesIO(), format="svg")
+    plots[title] = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def worst_errors(tasks: Tasks, judged: Judged) -> dict[str, list[dict[str, Any]]]:
@@ -49,15 +67,9 @@ def draw(tasks: Tasks, judged: Judged, metrics: dict[str, Any]) -> dict[str, str
 
     @contextmanager
     def plot(title: str, across: str, up: str) -> Iterator[Axes]:
-        # Labels are users' text, in which a dollar sign is not mathematics.
-        with rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
-            figure = Figure(figsize=(3.6, 3.4), layout="constrained")
-            axes = figure.subplots()
-            axes.set(title=title, xlabel=across, ylabel=up)
-            axes.spines[["top", "right"]].set_visible(False)
+        with drawing(plots, title, (3.6, 3.4)) as axes:
+            axes.set(xlabel=across, ylabel=up)
             yield axes
-            figure.savefig(file := io.BytesIO(), format="svg")
-        plots[title] = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
 
     confusion = metrics["tasks"].get(tasks.deciding, {}).get("confusion")
     if confusion and len(confusion["labels"]) <= 12:

@@ -6,7 +6,7 @@ from hatesift import InputError
 from hatesift.core.recipe import Recipe
 from hatesift.pipelines import recipes
 from hatesift.pipelines.recipes import load_job
-from hatesift.pipelines.tune import check_space
+from hatesift.pipelines.tuning.space import Space
 
 
 @pytest.fixture(autouse=True)
@@ -17,10 +17,11 @@ def no_downloads(monkeypatch):
 @pytest.mark.parametrize("path", sorted(recipes.BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_bundled_recipe_loads(path):
     table = None if "\ndata:" in path.read_text() else str(recipes.BUNDLED / "sample" / "posts.jsonl")
-    recipe = load_job(path.stem, table, ["train.start_from=starter"] if path.stem == "starter" else []).recipe
+    recipe = load_job(path.stem, table).recipe
     assert recipe.name == path.stem
     assert recipe.data
-    check_space(recipe)
+    if not recipe.vote:
+        Space(recipe).check()
 
 
 @pytest.mark.parametrize(
@@ -56,8 +57,3 @@ def test_with_no_recipe_one_is_chosen_to_suit_the_table(tmp_path):
     assert (few.text.tuning, few.train.start_from, few.image) == ("frozen", "starter", None)
     assert many.text.tuning == "full"
     assert clips.channels("video") == ["writing", "speech", "frames", "tone"]
-
-
-def test_a_space_that_trials_cannot_share_is_refused():
-    with pytest.raises(InputError, match="changes the features"):
-        check_space(load_job("harmeme", None, ["tune.space.image.precision=[int8, fp32]"]).recipe)
