@@ -48,7 +48,9 @@ export function addLine(feed, line) {
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
-export function clock(seconds) {
+function clock(seconds) {
   const tenths = Math.round(10 * seconds);
   return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
 }
+
+export const stretch = (time_s) => [...new Set(time_s.map(clock))].join(" to ");

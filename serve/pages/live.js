@@ -1,7 +1,7 @@
 // Sends the microphone and the camera to a private room, and lists what is heard and seen.
 
 import { closeDevice, openDevice, Stream } from "./api.js";
-import { $, addLine, clock, h, on, showProblem } from "./dom.js";
+import { $, addLine, h, on, showProblem, stretch } from "./dom.js";
 import { badge, eventWords, notes } from "./words.js";
 
 const SOUND = 1;
@@ -120,7 +120,7 @@ function hear(event) {
 }
 
 function place({ kind, time_s }) {
-  return h("span.quiet", null, `${kind === "speech" ? "Heard" : "Seen"} ${time_s.map(clock).join(" to ")}`);
+  return h("span.quiet", null, `${kind === "speech" ? "Heard" : "Seen"} ${stretch(time_s)}`);
 }
 
 function show(event) {

@@ -1,6 +1,6 @@
 // A picture, sound or video with its evidence: boxes, a heat map and a timeline.
 
-import { clock, h, percent } from "./dom.js";
+import { h, percent, stretch } from "./dom.js";
 import { strength } from "./words.js";
 
 const addresses = new Map();
@@ -82,7 +82,7 @@ function timeline(timed, player) {
 
 function moments(timed, player) {
   const rows = timed.map((each) => {
-    const when = each.time_s.map(clock).join(" to ");
+    const when = stretch(each.time_s);
     return h(
       "li",
       null,
