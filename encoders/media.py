@@ -24,7 +24,7 @@ __all__ = ["LargeFile", "Loaded", "MediaReader", "content_hash", "load"]
 _WORDS: tuple[Channel, ...] = ("writing", "speech")
 _SIGHTS: tuple[Channel, ...] = ("pixels", "frames", "seen")
 _SOUNDS: tuple[Channel, ...] = ("speech", "tone", "heard")
-_ANIMATION_EVERY_S = 1.0
+ANIMATION_EVERY_S = 1.0
 
 
 class MediaReader:
@@ -50,7 +50,7 @@ class MediaReader:
         try:
             loaded = load(item, limits)
             request = self._request(modality, wanted)
-            with self._lock, closing(self._worker.run(limits.stall_s, _decode, loaded, request)) as pieces:
+            with self._lock, closing(self._worker.run(limits.stall_s, decode_in_child, loaded, request)) as pieces:
                 self._gather(pieces, wanted, part)
         except InputError as error:
             return failed(modality, str(error))
@@ -87,7 +87,7 @@ class MediaReader:
 
     def _every_s(self, modality: Media) -> float:
         """How often a moving picture is looked at."""
-        return (self._recipe.video or VideoSettings()).every_s if modality == "video" else _ANIMATION_EVERY_S
+        return (self._recipe.video or VideoSettings()).every_s if modality == "video" else ANIMATION_EVERY_S
 
     def _gather(self, pieces: Iterable[Piece], wanted: list[Channel], part: Part) -> None:
         following: dict[Channel, Any] = {}
@@ -177,7 +177,7 @@ def _channels_for(piece: Piece) -> Iterator[Channel]:
         yield from _SIGHTS
 
 
-def _decode(loaded: Loaded, request: Request) -> Iterator[Piece]:
+def decode_in_child(loaded: Loaded, request: Request) -> Iterator[Piece]:
     # The child is sent this function by name, so that the decoders are imported there and not here.
     from hatesift.encoders.decode import decode
 

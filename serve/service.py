@@ -24,7 +24,7 @@ from hatesift.fusion.read import plan
 from hatesift.serve.errors import Refusal
 from hatesift.serve.fetch import Fetcher
 from hatesift.serve.metrics import Metrics
-from hatesift.serve.pipeline import Pipeline, Planned
+from hatesift.serve.pipeline import NOT_EXPLAINED, Pipeline, Planned
 from hatesift.serve.review.cases import Seen
 from hatesift.serve.settings import ServeSettings
 
@@ -169,7 +169,7 @@ class Service:
             raise Refusal("deadline", f"No verdict within {within_s:g} s. Try again.") from None
         for key, verdict in zip(fresh, judged, strict=True):
             known[key] = verdict
-            if keep and verdict.complete and _entries(verdict) <= self._cache.maxsize:
+            if keep and _final(verdict) and _entries(verdict) <= self._cache.maxsize:
                 self._cache[key] = verdict
         return planned, [
             known[key] if known[key].id is post.id else known[key].model_copy(update={"id": post.id})
@@ -204,6 +204,11 @@ def _as_fetched(post: Post, planned: Planned) -> Post:
         part = next(parts, None)
         items[modality].append(part[1] if isinstance(part, tuple) else item)
     return post.model_copy(update=items)
+
+
+def _final(verdict: Verdict) -> bool:
+    """False if a second try might give more."""
+    return verdict.complete and NOT_EXPLAINED not in ((verdict.explanation and verdict.explanation.note) or "")
 
 
 def _entries(verdict: Verdict) -> int:

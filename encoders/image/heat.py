@@ -13,7 +13,7 @@ from hatesift.core.errors import InputError
 from hatesift.core.post import Item
 from hatesift.core.reading import Box
 from hatesift.core.recipe import Recipe
-from hatesift.encoders.media import _ANIMATION_EVERY_S, _decode, load
+from hatesift.encoders.media import ANIMATION_EVERY_S, decode_in_child, load
 from hatesift.encoders.pieces import Picture, Request
 from hatesift.encoders.worker import Worker
 
@@ -57,9 +57,12 @@ class HeatMapper:
     def __call__(self, item: Item, gradients: Sequence[Gradient]) -> HeatMaps:
         """A picture in which nothing pushes that way has no map."""
         maps, wanted, limits = [], dict(gradients), self._recipe.limits
-        request = Request(limits, self._threads, False, _ANIMATION_EVERY_S, sound=False, cover_art=True)
+        request = Request(limits, self._threads, False, ANIMATION_EVERY_S, sound=False, cover_art=True)
         try:
-            with self._lock, closing(self._worker.run(limits.stall_s, _decode, load(item, limits), request)) as pieces:
+            with (
+                self._lock,
+                closing(self._worker.run(limits.stall_s, decode_in_child, load(item, limits), request)) as pieces,
+            ):
                 for piece in (each for each in pieces if isinstance(each, Picture)):
                     start_s = None if piece.time_s is None else round(piece.time_s, 2)
                     if start_s in wanted and (heat := self._cam(piece.rgb, wanted.pop(start_s))).any():

@@ -40,11 +40,15 @@ def serve(
         return
 
     launch.free_port(host, port)
+    if chosen.review.store:
+        from hatesift.serve.review.store import Store
+
+        Store(chosen.review).engine.dispose()  # Refuses a database that cannot be opened.
     # Compiling here shows a model's faults before Ray starts, and spares each replica the compiler's memory.
     Detector.load(chosen.model).predict("a")
     with launch.fast_serve_environment(), ray_session():
         url = launch.start(chosen, host, port)
         print(f"Serving {model} at {url}", flush=True)
-        say(f"Documentation: {url}/docs. Press Ctrl-C to stop.")
+        say(f"Console: {url}/ and documentation: {url}/docs. Press Ctrl-C to stop.")
         while True:
             time.sleep(3600)

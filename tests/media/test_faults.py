@@ -69,7 +69,7 @@ def test_what_is_not_media_fails_without_being_quoted(reader, modality, data, ca
 def test_a_decoder_that_hangs_or_crashes_costs_one_part(reader_with, monkeypatch, decoder, cause):
     reader = reader_with(limits={"stall_s": 3})
     with monkeypatch.context() as patch:
-        patch.setattr(media, "_decode", getattr(media_inputs, decoder))
+        patch.setattr(media, "decode_in_child", getattr(media_inputs, decoder))
         part = reader.read("image", saved(written()))
 
     assert (part.status, cause in part.note) == ("failed", True)

@@ -24,7 +24,7 @@ RECIPES = {
     "amharic": ("text", "vote.members.0={text.tuning: full, text.tuned_scripts: [Ethiopic]}"),
     "tone": ("audio", "train.batch_size=4"),
 }
-TESTED_ELSEWHERE = {"demo", "starter", "starter-base", "hatexplain", "harmeme"}
+TESTED_ELSEWHERE = {"demo", "starter", "hatexplain", "harmeme"}
 
 
 def test_no_bundled_recipe_is_left_out():
