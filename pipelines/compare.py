@@ -50,11 +50,7 @@ def compare(
         notes.append("Times are those that were logged in tuning. Only those of one study can be set side by side.")
     elif speed:
         notes.append("There are no times, since not every run has a model. `hatesift tune --latency` times its trials.")
-    title = (
-        " vs ".join(entry.name for entry in entries)
-        if len(entries) <= 2
-        else f"{entries[0].name} and {len(entries) - 1} more"
-    )
+    title = " vs ".join(names or [entry.name for entry in entries])
     return write_comparison(f"Comparison: {title}", entries, notes, out)
 
 

@@ -9,7 +9,8 @@ from hatesift.pipelines.evaluation.metrics import task_metrics
 
 
 def side_by_side(entries: Sequence[Entry], notes: Sequence[str]) -> dict[str, Any]:
-    rows, draws, first = [], [], entries[0].scores
+    rows: list[dict[str, Any]] = []
+    draws, first = [], entries[0].scores
     for entry, settings in zip(entries, _differing(entries), strict=True):
         figures, drawn = entry.figures, {}
         if scores := entry.scores:

@@ -1,5 +1,6 @@
 """Shows a comparison: as text for a terminal, and as one HTML page that needs nothing else."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def _aligned(table: list[list[str]]) -> str:
 
 def as_page(comparison: dict[str, Any], title: str) -> str:
     rows = [
-        row | {"number": at + 1, "colour": _COLOURS[at % len(_COLOURS)], "dash": _DASHES[at // len(_COLOURS) % 3]}
+        row | {"mark": _mark(at), "colour": _COLOURS[at % len(_COLOURS)], "dash": _DASHES[at // len(_COLOURS) % 3]}
         for at, row in enumerate(comparison["rows"])
     ]
     plots: dict[str, str] = {}
@@ -72,26 +73,34 @@ def as_page(comparison: dict[str, Any], title: str) -> str:
     return page("comparison.html", title=title, rows=rows, notes=notes, plots=plots, titles=TITLES, ms=milliseconds)
 
 
+def _mark(at: int) -> str:
+    """Letters, since trials have numbers of their own."""
+    return chr(ord("A") + at % 26) * (1 + at // 26)
+
+
 def _radar(plots: dict[str, str], rows: list[dict[str, Any]]) -> None:
     if not rows:
         return
     values = np.array([[row[name] for name in TITLES] for row in rows], float)
     angles, floor = np.linspace(0, 2 * np.pi, len(TITLES) + 1), max(0, np.floor(np.nanmin(values) * 10 - 0.5) / 10)
     with drawing(plots, f"Quality, from {floor:.1f} at the centre to 1", (5.2, 4.4), polar=True) as axes:
+        # The automatic layout cuts off the names around a polar plot.
+        axes.figure.set_layout_engine("none")
+        axes.set_position((0.14, 0.06, 0.62, 0.76))
         axes.set(theta_offset=np.pi / 2, theta_direction=-1, ylim=(floor, 1), rlabel_position=36)
         axes.set_xticks(angles[:-1], TITLES.values())
         axes.tick_params("x", pad=14)
         axes.tick_params("y", labelsize=8, colors="grey")
         for row, own in zip(rows, values, strict=True):
-            axes.plot(angles, [*own, own[0]], row["dash"], color=row["colour"], label=str(row["number"]))
-        axes.figure.legend(loc="outside right center", frameon=False)
+            axes.plot(angles, [*own, own[0]], row["dash"], color=row["colour"], label=row["mark"])
+        axes.figure.legend(loc="lower right", frameon=False, fontsize=8)
 
 
 def _quality_against_speed(plots: dict[str, str], rows: list[dict[str, Any]]) -> None:
     if not rows:
         return
     with drawing(plots, "Quality against speed", (5.2, 4.4)) as axes:
-        times = [row["ms"] for row in rows]
+        times, marks = [row["ms"] for row in rows], defaultdict(list)
         axes.set(xlabel="ms a post (left is faster)", ylabel="Macro-F1", xscale="log")
         axes.set_xlim(min(times) / 2, max(times) * 2)
         axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
@@ -101,4 +110,6 @@ def _quality_against_speed(plots: dict[str, str], rows: list[dict[str, Any]]) ->
             if interval := row["intervals"].get("macro_f1"):
                 axes.vlines(row["ms"], *interval, color=row["colour"], alpha=0.5)
             axes.plot(*place, "o", color=row["colour"])
-            axes.annotate(str(row["number"]), place, (6, 4), textcoords="offset points", color=row["colour"])
+            marks[row["ms"], round(row["macro_f1"], 3)].append(row["mark"])
+        for place, own in marks.items():
+            axes.annotate(" ".join(own), place, (6, 4), textcoords="offset points")

@@ -159,7 +159,7 @@ class Record:
         for name, draw in plots.items():
             # Optuna restyles matplotlib, calls these plots experimental, and refuses some if trials are few or alike.
             with (
-                rc_context({"text.parse_math": False}),
+                rc_context(),
                 warnings.catch_warnings(action="ignore"),
                 suppress(ValueError, RuntimeError),
             ):
