@@ -87,6 +87,7 @@ def _radar(plots: dict[str, str], rows: list[dict[str, Any]]) -> None:
         # The automatic layout cuts off the names around a polar plot.
         axes.figure.set_layout_engine("none")
         axes.set_position((0.14, 0.06, 0.62, 0.76))
+        axes.set_title(axes.get_title(), y=1.15)
         axes.set(theta_offset=np.pi / 2, theta_direction=-1, ylim=(floor, 1), rlabel_position=36)
         axes.set_xticks(angles[:-1], TITLES.values())
         axes.tick_params("x", pad=14)

@@ -73,6 +73,6 @@ def logged_text(run_id: str, name: str) -> str | None:
 
 
 def run_link(run_id: str, file: str | None = None) -> str:
-    """To a run's page, or to one of its files, from another page of MLflow's."""
+    """To a run's page, or to one of its files, in MLflow's view for training. Its default one is for chat models."""
     page = f"#/experiments/{client().get_run(run_id).info.experiment_id}/runs/{run_id}"
-    return f"{page}/artifacts/{file}" if file else page
+    return (f"{page}/artifacts/{file}" if file else page) + "?workflowType=machine_learning"

@@ -110,7 +110,7 @@ class Space:
     def short_name(self, key: str) -> str:
         """As little of a key's end as tells it from the others, and from its namesakes in other sections."""
         parts = key.split(".")
-        vague = parts[-1] in ("kind", "top", "backbone", "precision", "words", "layers") or parts[-1].isdigit()
+        vague = parts[-1] in ("kind", "top", "backbone", "precision", "layers") or parts[-1].isdigit()
         for length in range(1 + vague, len(parts) + 1):
             if all(other == key or other.split(".")[-length:] != parts[-length:] for other in self.choices):
                 return ".".join(_SHORT.get(part, part) for part in parts[-length:])
