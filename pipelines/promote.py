@@ -11,6 +11,7 @@ from hatesift.fusion.locate import Pinned, locate, registered_version
 from hatesift.pipelines.evaluation.groups import ENOUGH_POSTS
 from hatesift.pipelines.evaluation.labelled import Selection, judge_labelled
 from hatesift.pipelines.evaluation.measures import measure
+from hatesift.pipelines.evaluation.scores import posts_of
 from hatesift.pipelines.tracking import client
 
 
@@ -55,8 +56,7 @@ def promote(candidate: str, alias: str, selection: Selection | None) -> Outcome:
 
 def _validation_set(model: str) -> object:
     folder = locate(model)
-    train = folder.recipe.train
-    return folder.manifest.data_fingerprint, folder.tasks.deciding, train.seed, train.validation_share, train.test_share
+    return posts_of(folder.manifest.data_fingerprint, folder.recipe, "validation"), folder.tasks.deciding
 
 
 def _standing(model: str, selection: Selection | None) -> _Standing:

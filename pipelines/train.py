@@ -90,7 +90,7 @@ def publish(recipe: Recipe, corpus: Corpus, weights: Path, run: Run, out: Path |
 
     say("Compiling and calibrating.")
     with tempfile.TemporaryDirectory(prefix="hatesift-model-") as scratch:
-        folder = finish(recipe, corpus, Path(shutil.copytree(weights, scratch, dirs_exist_ok=True)))
+        folder = finish(recipe, corpus, Path(shutil.copytree(weights, scratch, dirs_exist_ok=True)), run)
         run.log_metrics({key: each for key, each in folder.manifest.metrics.items() if key != "false_alarms_by_group"})
         uri = run.register(folder)
         return Trained(folder.copy_to(out or home() / "models" / folder.label.replace("@", "-")), uri, run)

@@ -69,6 +69,7 @@ class _Dense(torch.nn.Module):
 
     def __init__(self, convolution: torch.nn.Conv2d) -> None:
         super().__init__()
+        assert convolution.bias is not None
         self.weight, self.bias = torch.nn.Parameter(convolution.weight.flatten(1).T.contiguous()), convolution.bias
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:

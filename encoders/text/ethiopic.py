@@ -15,4 +15,4 @@ _FOLDS = {letter: like.translate(_VOWELS) for letter, like in _ROWS.items()} | _
 
 def fold_ethiopic(text: str) -> str:
     """One character for one, so that offsets hold. Two word spaces are a typed full stop."""
-    return text.replace("፡፡", "። ").translate(_FOLDS)  # type: ignore[arg-type]
+    return text.replace("፡፡", "። ").translate(_FOLDS)

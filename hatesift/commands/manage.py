@@ -99,7 +99,7 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
         print(f"Your runs are on the server at {tracking_uri()}")
         return
     client()  # Makes the store, if no run has yet.
-    print(f"MLflow UI: http://127.0.0.1:{port}", flush=True)
+    print(f"MLflow UI: http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning", flush=True)
     options = ["--backend-store-uri", tracking_uri(), "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     # Its background jobs serve features that we do not use, and each costs a process.
     environment = {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

@@ -22,7 +22,9 @@ from hatesift.fusion.policy import Policy, fit_policy
 from hatesift.pipelines.card import write_card
 from hatesift.pipelines.evaluation.groups import false_alarms, mentioned
 from hatesift.pipelines.evaluation.metrics import all_metrics
+from hatesift.pipelines.evaluation.scores import Scores, posts_of
 from hatesift.pipelines.progress import say
+from hatesift.pipelines.tracking import Run
 from hatesift.pipelines.training.examples import Example, Examples, buffers
 from hatesift.pipelines.training.fit import WIDTHS, score
 from hatesift.pipelines.training.network import Trainable
@@ -45,8 +47,8 @@ class _Scored:
     groups: list[list[str]]
 
 
-def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
-    """Completes the folder that holds the weights."""
+def finish(recipe: Recipe, corpus: Corpus, path: Path, run: Run | None = None) -> ModelFolder:
+    """Completes the folder that holds the weights. The run keeps the validation scores, for comparisons."""
     widths = json.loads((path / WIDTHS).read_text())
     (path / WIDTHS).unlink()
     recipe = _as_served(recipe, widths, corpus.on_gpu) if recipe.neural else recipe.model_copy(deep=True)
@@ -92,6 +94,11 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path) -> ModelFolder:
             )
             for index, source in enumerate(recipe.data)
         }
+    if run:
+        chances = manifest.calibration.probabilities(folder.tasks, validation.logits, validation.counts)
+        Scores.of(folder.tasks, chances, validation.targets, posts_of(corpus.fingerprint, recipe, "validation")).log(
+            run
+        )
     folder.list_weights()
     folder.save_manifest()
     write_card(folder)
