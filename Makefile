@@ -5,12 +5,13 @@ BIN := .venv/bin
 
 install: .venv/installed
 
-# uv installs these several gigabytes in a fraction of pip's time.
+# uv installs these several gigabytes in a fraction of pip's time. Where Python may not write bytecode, each of Ray's
+# processes would otherwise compile torch afresh.
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("hatesift needs Python 3.11 or later. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 fetch: install

@@ -8,7 +8,7 @@ import typer
 from hatesift.commands import compare, data, demo, judge, learn, manage, review, serve, trends, watch
 
 app = typer.Typer(
-    help="Hate-speech detection for text, memes, audio and video.",
+    help="Hate-speech detection for text, memes, audio, video and live streams.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -107,7 +107,8 @@ class Remote:
 
         if self._actor is None:
             cpus, gpus = resources()
-            threads = max(1, cpus // self._parallel) if len(ray.nodes()) == 1 else 1
+            threads = max(1, cpus // self._parallel) if len(ray.nodes()) == 1 and self._studied.trained_text else 1
+            threads = min(threads, self._studied.train.threads or threads)
             # Ray does not split one actor's share between two GPUs.
             share = 1 / math.ceil(self._parallel / gpus) if gpus else 0
             self._actor = ray.remote(num_cpus=1, num_gpus=share)(Runner).remote(self._studied, threads)
