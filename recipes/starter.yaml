@@ -12,12 +12,10 @@ tasks:
   counter_speech: {kind: binary, weight: 0.5}
   target: {kind: multilabel, labels: [race, religion, origin, gender, sexuality, disability], weight: 0.4}
 
-# The sets of `starter-base`, drawn in shares that are nearer to real traffic: more everyday posts, and less hate.
 # No test split is read. A label that a set cannot vouch for is null, and so missing.
 data:
   - set: dynahate
     splits: &unseen_test {train: train, validation: validation}
-    share: 0.3
     labels:
       hate: {column: label}
       offensive: {column: label, map: {1: 1, 0: null}}
@@ -26,7 +24,6 @@ data:
       target: {column: label, map: {1: null, 0: []}}
   - set: hatexplain
     splits: *unseen_test
-    share: 0.25
     labels:
       hate: {}
       offensive: {}
@@ -35,17 +32,16 @@ data:
       target: {}
   - set: hatemoji
     splits: *unseen_test
-    share: 0.4
     labels:
       hate: {column: label}
       offensive: {column: label, map: {1: 1, 0: null}}
       threat: {column: label, map: {1: null, 0: 0}}
       target: {}
   - set: written
-    share: 0.8
+    share: 0.45
   - set: amharic_hate
     splits: *unseen_test
-    share: 0.12
+    share: 0.7
     labels: &amharic
       hate: {column: label, map: {hate: 1, offensive: 0, normal: 0}}
       offensive: {column: label, map: {hate: 1, offensive: 1, normal: 0}}
@@ -53,11 +49,11 @@ data:
       target: {column: label, map: {hate: null, offensive: [], normal: []}}
   - set: amharic_trac
     splits: &train_only {train: train}
-    share: 0.1
+    share: 0.3
     labels: *amharic
   - set: olid
     splits: *unseen_test
-    share: 0.5
+    share: 0.4
     labels:
       hate: {column: label, map: {off: null, not: 0}}
       offensive: {column: label, map: {off: 1, not: 0}}
@@ -65,7 +61,7 @@ data:
       target: {column: label, map: {off: null, not: []}}
   - set: counter_context
     splits: *unseen_test
-    share: 0.15
+    share: 0.25
     labels:
       hate: {column: label, map: {hate: null, neutral: 0, counter: 0}}
       counter_speech: {column: label, map: {hate: 0, neutral: 0, counter: 1}}
@@ -89,8 +85,8 @@ data:
 
 text:
   revision: e8f8c211226b894fcb81acc59f3b34ba3efd5f42
-  # Half of the backbone's layers, which is what the speed target leaves room for.
-  layers: [0, 1, 2, 3, 4, 5]
+  # All twelve layers at less than half their width, which is what the speed target leaves room for.
+  narrow: {heads: 6, units: 640}
   tuning: full
   dropout: 0
   tuned_scripts: [Ethiopic]
@@ -98,11 +94,9 @@ text:
   languages: [am, ar, de, en, es, fr, hi, it, nl, pl, pt, ru, zh]
 fusion: {kind: apart, dropout: 0}
 train:
-  start_from: models:/starter-base/latest
-  epochs: 1
-  learning_rate: 3e-4
+  epochs: 3
   batch_size: 64
-  backbone_learning_rate: 6e-5
+  backbone_learning_rate: 1.5e-4
   test_share: 0
-  augment: {typos: 0.2, transcript: 0.15, padding: 0.06}
+  augment: {typos: 0.2, transcript: 0.15, padding: 0.05, translate: 0.2}
 policy: {flag_false_alarms: 0.05, review_false_alarms: 0.12}
