@@ -258,7 +258,7 @@ VIDEOS = {
 
 
 def hanging_decoder(*_):
-    """Stands in for `hatesift.encoders.media.decode_in_child`. Like stuck native code, it holds the interpreter's lock."""
+    """Stands in for `media.decode_in_child`. Like stuck native code, it holds the interpreter's lock."""
     yield None
     ctypes.PyDLL(None).sleep(600)
 
