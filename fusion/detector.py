@@ -49,7 +49,7 @@ class Detector:
 
         `trust` names the plug-in classes that this process may import.
         """
-        plugins.trust(trust)
+        plugins.trust([trust] if isinstance(trust, str) else trust)
         return cls(locate(model), threads or cores())
 
     def predict(self, posts: Iterable[PostLike] | PostLike, *, explain: Explain = False) -> list[Verdict]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hatesift.core.environment import home
 from hatesift.core.errors import InputError
+from hatesift.core.post import MEDIA
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
 from hatesift.fusion.folder import MEMBERS, ModelFolder, check_destination
@@ -39,8 +40,13 @@ def _train_vote(job: Job, recipe: Recipe, corpus: Corpus, out: Path | None) -> T
     from hatesift.pipelines.training.fit import WIDTHS
 
     with tempfile.TemporaryDirectory(prefix="hatesift-vote-") as scratch:
-        for index, member in enumerate(members_of(job.recipe)):
-            train(replace(job, recipe=member), Path(scratch, MEMBERS, str(index)))
+        members = [
+            train(replace(job, recipe=member), Path(scratch, MEMBERS, str(index))).folder.recipe
+            for index, member in enumerate(members_of(job.recipe))
+        ]
+        # As for any model, no verdict may claim an encoder that the data never fed.
+        unfed = [name for name in ("text", *MEDIA) if not any(getattr(member, name) for member in members)]
+        recipe = recipe.model_copy(update=dict.fromkeys(unfed))
         Path(scratch, WIDTHS).write_text("{}")
         with open_run(recipe.name, "train").running() as run:
             log_inputs(run, recipe, corpus)

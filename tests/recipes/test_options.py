@@ -8,9 +8,10 @@ import torch
 from in_process import fitted_here, served, trained_here
 from made_up import FILLER, posts, write_table
 
-from hatesift import InputError
+from hatesift import Detector, InputError, Post
 from hatesift.core.sections.training import AugmentSettings
 from hatesift.core.tasks import Task, Tasks
+from hatesift.fusion.model import open_model
 from hatesift.pipelines.training.augment import augment
 from hatesift.pipelines.training.fit import score
 from hatesift.pipelines.training.losses import task_loss
@@ -151,3 +152,15 @@ def test_all_options_at_once_serve_and_learn_no_word_of_the_held_out_rows(job, d
     stored = b"".join(path.read_bytes() for path in folder.path.iterdir())
     assert b"zork" in stored
     assert b"secretword" not in stored
+
+
+def test_a_vote_lies_between_its_members_and_claims_no_encoder_that_they_lack(job):
+    members = "vote.members=[{train.epochs: 1, train.learning_rate: 1e-5}, {}]"
+    folder = trained_here(job("bilstm", "text", *PLAIN, "fusion.kind=late", "audio={}", members))
+    voters = [Detector.load(folder.path / "members" / name) for name in "01"]
+    weak, strong = (each.predict("the zork sat")[0].scores["label"] for each in voters)
+    reading = voters[0].read(Post(text="the zork sat"))
+    [[voted]] = folder.tasks.probabilities(open_model(folder, 1).logits([reading]).values)
+    assert strong - weak > 0.1
+    assert voted == pytest.approx((weak + strong) / 2, abs=1e-3)
+    assert folder.recipe.audio is None
