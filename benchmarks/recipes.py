@@ -2,7 +2,7 @@
 
     python benchmarks/recipes.py [--data DIR] [RECIPE:SET ...]
 
-Every run is also in MLflow. All of them take about four hours of one core.
+Every run is also in MLflow. All of them take some hours of one core.
 """
 
 import time

@@ -1,11 +1,5 @@
-description: Amharic posts. The starter's encoder, tuned on them, votes with a linear model over character n-grams.
+description: >
+  Amharic posts, by logistic regression over word and character n-grams, with one spelling for letters that sound alike.
+  On validation this beat the starter's encoder, tuned, and a vote of the two.
 text: {ethiopic: true}
-fusion: {kind: apart}
-vote:
-  members:
-    - train.start_from: starter
-      train.epochs: 2
-      text.tuning: full
-      text.dropout: 0
-      text.tuned_scripts: [Ethiopic]
-    - classical: {}
+classical: {}

@@ -1,4 +1,4 @@
-description: TF-IDF of English lemmas, without stop words and punctuation, into a linear SVM. For any language, and more accuracy, set classical={}.
+description: TF-IDF of English lemmas, without stop words and punctuation, into a linear SVM. For other languages, set classical={}.
 classical:
   characters: null
   stop_words: english

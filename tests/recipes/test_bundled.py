@@ -21,7 +21,7 @@ RECIPES = {
     "bilstm": ("text",),
     "classical": ("text",),
     "english": ("text",),
-    "amharic": ("text", "vote.members.0={text.tuning: full, text.tuned_scripts: [Ethiopic]}"),
+    "amharic": ("text",),
     "tone": ("audio", "train.batch_size=4"),
 }
 TESTED_ELSEWHERE = {"demo", "starter", "hatexplain", "harmeme"}

@@ -154,13 +154,19 @@ def test_all_options_at_once_serve_and_learn_no_word_of_the_held_out_rows(job, d
     assert b"secretword" not in stored
 
 
-def test_a_vote_lies_between_its_members_and_claims_no_encoder_that_they_lack(job):
-    members = "vote.members=[{train.epochs: 1, train.learning_rate: 1e-5}, {}]"
-    folder = trained_here(job("bilstm", "text", *PLAIN, "fusion.kind=late", "audio={}", members))
+def test_a_vote_lies_between_its_members_and_serves(job):
+    members = "vote.members=[{train.epochs: 1, train.learning_rate: 1e-5}, {classical: {}}]"
+    folder = trained_here(job("bilstm", "text", *PLAIN, members))
     voters = [Detector.load(folder.path / "members" / name) for name in "01"]
     weak, strong = (each.predict("the zork sat")[0].scores["label"] for each in voters)
     reading = voters[0].read(Post(text="the zork sat"))
     [[voted]] = folder.tasks.probabilities(open_model(folder, 1).logits([reading]).values)
     assert strong - weak > 0.1
     assert voted == pytest.approx((weak + strong) / 2, abs=1e-3)
-    assert folder.recipe.audio is None
+    fine, hateful = served(folder, ["the cat sat", "the zork sat"])
+    assert fine.scores["label"] < 0.5 < hateful.scores["label"]
+
+
+def test_a_vote_claims_no_encoder_that_its_members_lack(job):
+    members = ["vote.members=[{}, {}]", "train.epochs=1"]
+    assert trained_here(job("bilstm", "text", *PLAIN, "fusion.kind=late", "audio={}", *members)).recipe.audio is None
