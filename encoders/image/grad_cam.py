@@ -1,6 +1,5 @@
 """Grad-CAM on any image backbone, at the last layer whose places still bear on the picture's vector."""
 
-import math
 from collections import defaultdict
 from typing import Any
 
@@ -14,7 +13,7 @@ from torchvision.transforms import v2
 from hatesift.core.errors import InputError
 from hatesift.core.sections.media import ImageSettings
 from hatesift.encoders import hub, runtime
-from hatesift.encoders.image.pixels import PixelNetwork
+from hatesift.encoders.image.pixels import PixelNetwork, patch_map
 
 _MOST_CELLS = 16
 
@@ -78,6 +77,4 @@ def _as_map(states: Tensor) -> Tensor:
     """A view as [batch, channels, rows, columns], of tokens or of a square map with its channels first or last."""
     if states.ndim == 4:
         return states if states.shape[2] == states.shape[3] else states.permute(0, 3, 1, 2)
-    # Class and register tokens come before the square of patches.
-    side = math.isqrt(states.shape[1])
-    return states[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+    return patch_map(states)

@@ -56,12 +56,16 @@ class PixelNetwork(torch.nn.Module):
 
     def _regions(self, states: torch.Tensor) -> torch.Tensor:
         if states.ndim == 3:
-            # Class and register tokens come before the square of patches.
-            side = math.isqrt(states.shape[1])
-            states = states[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+            states = patch_map(states)
         elif getattr(self.backbone, "output_fmt", None) == "NHWC":
             states = states.permute(0, 3, 1, 2)
         return torch.nn.functional.adaptive_avg_pool2d(states, self._grid).flatten(2).transpose(1, 2)
+
+
+def patch_map(tokens: torch.Tensor) -> torch.Tensor:
+    """Views [batch, tokens, width] as [batch, width, rows, columns]. Class and register tokens precede the patches."""
+    side = math.isqrt(tokens.shape[1])
+    return tokens[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
 
 
 class _Dense(torch.nn.Module):
