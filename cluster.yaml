@@ -1,69 +1,90 @@
-# A CPU head and autoscaling GPU workers on AWS, for Ray's launcher. docs/clusters.md has the steps.
-# This file passes Ray's schema. It has not been launched.
+# A CPU head, autoscaling GPU workers and spot CPU workers on AWS, for Ray's launcher. It has not been launched.
+# Replace each word that starts with YOUR-. docs/deploying.md has the steps.
 cluster_name: hatesift
-max_workers: 8
+max_workers: 40
 idle_timeout_minutes: 10
+
+# `ray up` copies your token to the head, and the head to the workers.
+auth_mode: token
 
 provider:
   type: aws
   region: us-east-1
-  # Launch from inside the VPC, or over a VPN. Ray's default group would open SSH to the world.
-  use_internal_ips: true
-  security_group:
-    GroupName: hatesift
-    IpPermissions:
-      - {IpProtocol: tcp, FromPort: 22, ToPort: 22, IpRanges: [{CidrIp: 172.31.0.0/16}]}
+  use_internal_ips: true  # Launch from inside the VPC, or over a VPN.
+  cache_stopped_nodes: false  # A stopped node's disk is still billed, and holds the secrets.
 
 auth:
   ssh_user: ubuntu
 
 docker:
-  image: rayproject/ray:2.61.0-py311-gpu
+  image: YOUR-REGISTRY/hatesift:YOUR-TAG  # From deploy/Dockerfile.
   container_name: hatesift
+  disable_automatic_runtime_detection: true
   run_options:
     - --env-file=/home/ubuntu/hatesift.env
+    - --ulimit=nofile=65536:65536
+    - --no-healthcheck  # The image's is for a container that serves.
 
 head_node_type: head
 available_node_types:
   head:
-    resources: {}
+    resources: {CPU: 0}  # It runs each job's driver, and no task or replica.
     node_config:
       InstanceType: m7i.2xlarge
+      # deploy/aws.yaml makes the profiles and the security group. Left to itself, Ray gives the head all of EC2 and S3
+      # and the workers nothing, and any group that it makes has SSH open to the world, whatever rules are added.
+      IamInstanceProfile: {Name: hatesift-head}
+      SecurityGroupIds: &group [YOUR-SECURITY-GROUP]
+      # Ray's default machine image has a driver too old for CUDA 13.
+      ImageId: &machine resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      MetadataOptions: &metadata {HttpTokens: required}
       BlockDeviceMappings: &disk
-        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}}
   gpu:
     min_workers: 1
     max_workers: 8
-    resources: {}
+    resources: {}  # Ray fills these in from the instance type.
+    docker:
+      worker_run_options: [--gpus=all]
     node_config:
       InstanceType: g6.4xlarge
+      IamInstanceProfile: {Name: hatesift-worker}
+      SecurityGroupIds: *group
+      ImageId: *machine
+      MetadataOptions: *metadata
+      BlockDeviceMappings: *disk
+  spot-cpu:
+    min_workers: 1
+    max_workers: 32
+    resources: {}
+    node_config:
+      InstanceType: m7i.4xlarge
+      InstanceMarketOptions: {MarketType: spot}
+      IamInstanceProfile: {Name: hatesift-worker}
+      SecurityGroupIds: *group
+      ImageId: *machine
+      MetadataOptions: *metadata
       BlockDeviceMappings: *disk
 
-file_mounts:
-  /tmp/hatesift/dist: ./dist
-  /tmp/hatesift/constraints.txt: ./constraints.txt
-
-# Runs on each machine before its container starts. Edit the storage and the tracking server.
+# These run on each machine before its container starts.
 initialization_commands:
+  - aws ecr get-login-password --region us-east-1 | docker login --username AWS --password-stdin YOUR-REGISTRY
   - |
+    optuna=$(aws ssm get-parameter --region us-east-1 --name /hatesift/optuna-uri --with-decryption --query Parameter.Value --output text) &&
     umask 077 && cat > ~/hatesift.env <<EOF
     HATESIFT_STORAGE=s3://YOUR-BUCKET/hatesift
+    HATESIFT_OPTUNA_URI=$optuna
     MLFLOW_TRACKING_URI=http://YOUR-MLFLOW-SERVER:5000
-    RAY_ADDRESS=auto
-    RAY_AUTH_MODE=token
-    RAY_AUTH_TOKEN=$(aws ssm get-parameter --region us-east-1 --name /hatesift/ray-token --with-decryption --query Parameter.Value --output text)
-    RAY_USAGE_STATS_ENABLED=0
-    RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
-    RAY_SERVE_THROUGHPUT_OPTIMIZED=1
-    RAY_SERVE_ENABLE_HA_PROXY=1
-    RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S=604800
-    RAY_SERVE_HAPROXY_LOG_TARGET=/tmp/no-access-log
+    AWS_DEFAULT_REGION=us-east-1
     AWS_EC2_METADATA_DISABLED=false
+    RAY_ADDRESS=auto
     EOF
 
-setup_commands:
-  - pip install --constraint /tmp/hatesift/constraints.txt /tmp/hatesift/dist/hatesift-*.whl
+# The image has everything. Ray's defaults for these two would run pip.
+setup_commands: []
+head_setup_commands: []
 
+# `ray up` switches autoscaler v2 on. The dashboard is reached through SSH, with `ray dashboard cluster.yaml`.
 head_start_ray_commands:
   - ray stop
   - env -u RAY_ADDRESS ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml

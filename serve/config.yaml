@@ -1,5 +1,5 @@
 # For `serve deploy serve/config.yaml`, on a cluster whose nodes have hatesift installed.
-# With HAProxy, set RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S=604800 on each node, or a reload cuts live streams.
+# Nodes that do not run the image of deploy/Dockerfile need its RAY_SERVE_ variables, or a reload cuts live streams.
 http_options:
   host: 0.0.0.0
   port: 8000
