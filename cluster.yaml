@@ -66,7 +66,7 @@ available_node_types:
       MetadataOptions: *metadata
       BlockDeviceMappings: *disk
 
-# These run on each machine before its container starts.
+# These run on each machine before its container starts. HATESIFT_MAX_NODES repeats the workers above.
 initialization_commands:
   - aws ecr get-login-password --region us-east-1 | docker login --username AWS --password-stdin YOUR-REGISTRY
   - |
@@ -74,6 +74,7 @@ initialization_commands:
     umask 077 && cat > ~/hatesift.env <<EOF
     HATESIFT_STORAGE=s3://YOUR-BUCKET/hatesift
     HATESIFT_OPTUNA_URI=$optuna
+    HATESIFT_MAX_NODES=[{"count": 8, "cpus": 16, "gpus": 1}, {"count": 32, "cpus": 16}]
     MLFLOW_TRACKING_URI=http://YOUR-MLFLOW-SERVER:5000
     AWS_DEFAULT_REGION=us-east-1
     AWS_EC2_METADATA_DISABLED=false

@@ -12,6 +12,8 @@ metadata: {name: hatesift, namespace: hatesift}
 data:
   HATESIFT_STORAGE: s3://YOUR-BUCKET/hatesift
   MLFLOW_TRACKING_URI: http://YOUR-MLFLOW-SERVER:5000
+  # Repeats the manifests' worker groups, at their maxReplicas.
+  HATESIFT_MAX_NODES: '[{"count": 8, "cpus": 14, "gpus": 1}, {"count": 32, "cpus": 14}]'
   AWS_DEFAULT_REGION: us-east-1
   # AWS_ENDPOINT_URL: for an S3-compatible server other than Amazon's
 ---

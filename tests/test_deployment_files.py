@@ -1,5 +1,6 @@
 """What can be checked of the deployment files without a cloud, Kubernetes or Docker."""
 
+import json
 import os
 import re
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 import yaml
 from served import until
 
+from hatesift.core.capacity import GROWTH_VARIABLE, Capacity, Nodes
 from hatesift.fusion.locate import locate
 from hatesift.pipelines.tracking import open_run
 from hatesift.serve.launch import free_port
@@ -48,6 +50,8 @@ def test_the_cluster_file_fits_rays_schema_with_a_head_that_takes_no_work():
     assert config["max_workers"] == sum(node["max_workers"] for node in nodes.values())
     assert config["head_setup_commands"] == config["worker_setup_commands"] == []
     assert config["auth_mode"] == "token"
+    stated = json.loads(re.search(f"{GROWTH_VARIABLE}=(.+)", config["initialization_commands"][-1])[1])
+    assert [Nodes(**each).count for each in stated] == [nodes[name]["max_workers"] for name in ("gpu", "spot-cpu")]
 
 
 def test_every_node_has_our_security_group_and_profile_and_not_rays():
@@ -82,7 +86,7 @@ def test_a_node_keeps_its_secret_in_a_private_file_and_does_not_start_without_it
 
 
 @pytest.mark.parametrize("name", CLUSTER_SPECS)
-def test_rays_autoscaler_reads_each_manifest_as_a_cpu_head_with_gpu_and_cpu_workers(name):
+def test_rays_autoscaler_reads_each_manifest_as_a_cpu_head_with_gpu_and_cpu_workers(name, monkeypatch):
     from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
 
     spec = CLUSTER_SPECS[name]
@@ -93,6 +97,13 @@ def test_rays_autoscaler_reads_each_manifest_as_a_cpu_head_with_gpu_and_cpu_work
         for group, node in config["available_node_types"].items()
     }
     assert offers == {"headgroup": set(), "gpu": {"CPU", "GPU"}, "spot-cpu": {"CPU"}}
+    [settings] = [each["data"] for each in yaml.safe_load_all(text_of("deploy/namespace.yaml")) if "data" in each]
+    monkeypatch.setenv(GROWTH_VARIABLE, settings[GROWTH_VARIABLE])
+    assert Capacity.at_most([]).groups == [
+        Nodes(count=node["max_workers"], cpus=node["resources"]["CPU"], gpus=node["resources"].get("GPU", 0))
+        for node in config["available_node_types"].values()
+        if node["max_workers"]
+    ]
     assert f"\nray=={spec['rayVersion']}\n" in text_of("constraints.txt")
     assert spec["authOptions"]["mode"] == "token"
     assert spec["headGroupSpec"]["serviceType"] == "ClusterIP"
