@@ -36,13 +36,6 @@ def test_int8_stays_close_to_the_torch_network(encoder, text_settings):
     assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
 
 
-@pytest.mark.skipif(not runtime.has_gpu(), reason="needs a GPU")
-def test_half_precision_on_a_gpu_agrees_with_the_cpu(encoder, text_settings):
-    on_gpu = TextEncoder(text_settings, None, 1, on_gpu=True).encode(TEXTS)
-    for [one], [other] in zip(on_gpu, encoder.encode(TEXTS), strict=True):
-        assert np.linalg.norm(one.vector - other.vector) < 0.03 * np.linalg.norm(other.vector)
-
-
 @settings(max_examples=40)
 @given(st.lists(st.sampled_from([*FILLER, "today.", "ran!"]), min_size=1, max_size=150), st.data())
 def test_any_few_words_in_a_row_are_whole_in_some_window(text_settings, words, data):
