@@ -6,9 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import AfterValidator
-
-from hatesift.core.errors import InputError, unknown
+from hatesift.core.errors import InputError
 
 # In the environment, so that Ray's workers and replicas hold the consent of the process that started them.
 TRUST_VARIABLE = "HATESIFT_TRUST"
@@ -17,17 +15,6 @@ _PATH = re.compile(r"\w+(\.\w+)*:\w+")
 
 def is_plugin(name: str) -> bool:
     return bool(_PATH.fullmatch(name))
-
-
-def one_of(*names: str) -> AfterValidator:
-    """For a recipe key that takes one of `names`, or a plug-in."""
-
-    def check(name: str) -> str:
-        if name not in names and not is_plugin(name):
-            raise InputError(f"{unknown('kind', name, names)} Your own class is named as package.module:Class.")
-        return name
-
-    return AfterValidator(check)
 
 
 def trusted() -> set[str]:
@@ -49,6 +36,10 @@ def require_consent(paths: Iterable[str]) -> None:
 
 def load_plugin(path: str) -> Any:
     require_consent([path])
+    return import_class(path)
+
+
+def import_class(path: str) -> Any:
     module, _, name = path.partition(":")
     try:
         return getattr(importlib.import_module(module), name)
@@ -56,9 +47,9 @@ def load_plugin(path: str) -> Any:
         raise InputError(f"Cannot import {path}: {error}. Install it, or put its folder on PYTHONPATH.") from None
 
 
-def need(module: str, extra: str = "papers") -> Any:
+def need(module: str) -> Any:
     """Imports a library that only some recipes need."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(f"This needs {module.partition('.')[0]}: pip install 'hatesift[{extra}]'") from None
+        raise InputError(f"This needs {module.partition('.')[0]}: pip install 'hatesift[papers]'") from None

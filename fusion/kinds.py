@@ -147,14 +147,3 @@ class Early(nn.Module):
             output = layer(states, _bias(shares)[:, None, None])
             states = output[0] if isinstance(output, tuple) else output
         return masked_mean(states, shares)
-
-
-KINDS = {
-    "attention": Attention,
-    "apart": Attention,
-    "gated": Gated,
-    "concat": Concat,
-    "bilinear": Bilinear,
-    "late": Late,
-    "majority": Late,
-}

@@ -8,13 +8,12 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from hatesift.core.plugins import load_plugin
 from hatesift.core.reading import ASIDES, SOURCES, Stream
 from hatesift.core.recipe import Recipe
+from hatesift.core.sections.classes import class_named
+from hatesift.core.sections.media import SECTION_OF
 from hatesift.encoders import hub
-from hatesift.encoders.audio.top import TONE_TOPS
-from hatesift.encoders.video.top import FRAME_TOPS
-from hatesift.fusion.kinds import KINDS, Early, Streams, pooled
+from hatesift.fusion.kinds import Early, Streams, pooled
 
 
 class VectorTop(nn.Module):
@@ -33,23 +32,14 @@ class _AsTheyAre(nn.Module):
         return vectors, mask
 
 
-# For the streams whose top a recipe chooses: its section, and the choices.
-_TOPS: dict[Stream, tuple[str, Mapping[str, Any]]] = {
-    "pixels": ("image", {"linear": VectorTop}),
-    "tone": ("audio", TONE_TOPS),
-    "frames": ("video", FRAME_TOPS),
-}
-
-
 def _top(recipe: Recipe, stream: Stream, width: int, dim: int) -> nn.Module:
     if stream == "words" and recipe.fusion.kind == "early":
         return _AsTheyAre()
-    if stream not in _TOPS:
+    if stream not in SECTION_OF:
         # Extras are few, and each says something of its own, so none is dropped.
         return VectorTop(width, dim, 0.0 if stream == "extras" else recipe.fusion.dropout)
-    section, choices = _TOPS[stream]
-    name = getattr(recipe, section).top
-    return (choices.get(name) or load_plugin(name))(width, dim, recipe.fusion.dropout)
+    section = SECTION_OF[stream]
+    return class_named(section, getattr(recipe, section).top)(width, dim, recipe.fusion.dropout)
 
 
 class Standardize(nn.Module):
@@ -93,7 +83,7 @@ class FusionNetwork(nn.Module):
             self.fuse = Early(settings, hub.load_model(hub.fetch(recipe.text), attn_implementation="eager"))
             dim = self.fuse.dim
         else:
-            self.fuse = (KINDS.get(settings.kind) or load_plugin(settings.kind))(settings, list(widths))
+            self.fuse = class_named("fusion", settings.kind)(settings, list(widths))
             dim = settings.dim
         self.standardize = nn.ModuleDict({stream: Standardize(width) for stream, width in widths.items()})
         self.tops = nn.ModuleDict({stream: _top(recipe, stream, width, dim) for stream, width in widths.items()})

@@ -4,16 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from hatesift.core.plugins import one_of
 from hatesift.core.reading import Stream
+from hatesift.core.sections.classes import names_a_class
 from hatesift.core.settings import Backbone, Settings, Share
 
 
 class FusionSettings(Settings):
     # `apart` judges each passage alone, which suits a model that was trained on typed text only.
-    kind: Annotated[str, one_of("attention", "apart", "gated", "concat", "bilinear", "early", "late", "majority")] = (
-        "attention"
-    )
+    kind: Annotated[str, names_a_class("fusion")] = "attention"
     dim: PositiveInt = 128
     layers: PositiveInt = 1
     heads: PositiveInt = 4

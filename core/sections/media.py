@@ -4,10 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from hatesift.core.plugins import one_of
+from hatesift.core.sections.classes import names_a_class
 from hatesift.core.settings import Backbone, Precision, Settings
 
 AudioFeature = Literal["mel", "mfcc", "chroma", "energy", "zero_crossings", "contrast"]
+# The section of a recipe that switches each sense on.
+SECTION_OF = {"pixels": "image", "tone": "audio", "frames": "video"}
 
 
 class PixelSettings(Backbone):
@@ -18,12 +20,12 @@ class PixelSettings(Backbone):
 class ImageSettings(PixelSettings):
     # A picture is a grid of this many regions a side, each with a vector. At 1, it is the backbone's own summary.
     grid: Annotated[int, Field(ge=1, le=7)] = 1
-    top: Annotated[str, one_of("linear")] = "linear"
+    top: Annotated[str, names_a_class("image")] = "linear"
 
 
 class VideoSettings(PixelSettings):
     every_s: PositiveFloat = 2.0
-    top: Annotated[str, one_of("conv", "bilstm", "tcn")] = "conv"
+    top: Annotated[str, names_a_class("video")] = "conv"
 
 
 class AudioBackbone(Backbone):
@@ -41,7 +43,7 @@ class AudioSettings(Settings):
     mfccs: PositiveInt = 20
     # In place of `features`.
     encoder: AudioBackbone | None = None
-    top: Annotated[str, one_of("cnn", "gru", "mean")] = "cnn"
+    top: Annotated[str, names_a_class("audio")] = "cnn"
 
 
 class WritingSettings(Settings):

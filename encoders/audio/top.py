@@ -56,6 +56,3 @@ class MeanTop(nn.Module):
 def _mean_and_spread(steps: Tensor, mask: Tensor) -> Tensor:
     mean = masked_mean(steps, mask)
     return torch.cat([mean, (masked_mean((steps - mean.unsqueeze(1)) ** 2, mask) + 1e-5).sqrt()], -1)
-
-
-TONE_TOPS = {"cnn": ToneTop, "gru": GruTop, "mean": MeanTop}

@@ -9,12 +9,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from hatesift.core.errors import InputError
-from hatesift.core.plugins import load_plugin
+from hatesift.core.sections.classes import class_named
 from hatesift.core.sections.text import TextSettings
 from hatesift.encoders import hub
 from hatesift.encoders.text.narrow import resize
 from hatesift.encoders.text.tokens import load_tokenizer
-from hatesift.encoders.text.top import TEXT_TOPS
 
 
 class TextNetwork(nn.Module):
@@ -31,8 +30,7 @@ class TextNetwork(nn.Module):
             self.backbone = _load_backbone(settings, attention)
             self.words, self.dim = self.backbone.get_input_embeddings(), self.backbone.config.hidden_size
         self.top: Any = None
-        if settings.top not in ("pool", "tokens"):
-            top = TEXT_TOPS.get(settings.top) or load_plugin(settings.top)
+        if top := class_named("text", settings.top):
             self.top = top(self.dim, settings.units, settings.dropout or 0.0)
             self.dim = self.top.dim
         # Column 0 weighs tokens for pooling and starts as a plain mean. Column 1 is the rationale.

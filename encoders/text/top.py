@@ -34,6 +34,3 @@ class CnnLstm(nn.Module):
         # Both look only backwards, so the padding at the end reaches no real token.
         states = self.drop(states).transpose(1, 2)
         return self.lstm(torch.cat([gram(states) for gram in self.grams], 1).transpose(1, 2), mask)
-
-
-TEXT_TOPS = {"bilstm": BiLstm, "cnn_lstm": CnnLstm}

@@ -50,6 +50,3 @@ class TcnTop(nn.Module):
         for layer in self.layers:
             frames = frames + layer(frames)
         return masked_mean(frames.transpose(1, 2), mask).unsqueeze(1), mask[:, :1]
-
-
-FRAME_TOPS = {"conv": FramesTop, "bilstm": BiLstmTop, "tcn": TcnTop}

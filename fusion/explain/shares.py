@@ -7,7 +7,6 @@ from typing import get_args
 
 import numpy as np
 
-from hatesift.core.plugins import is_plugin
 from hatesift.core.reading import Reading, Stream
 from hatesift.core.verdict import Explanation, Share
 from hatesift.fusion.decide import harm_of
@@ -16,7 +15,7 @@ from hatesift.fusion.model import Model
 from hatesift.fusion.neural import NeuralModel
 from hatesift.fusion.windows import Window
 
-_ATTENDING = ("attention", "apart", "gated")
+_WITHOUT_ATTENTION = ("concat", "bilinear", "early", "late", "majority")
 _STREAMS: list[Stream] = list(get_args(Share.model_fields["modality"].annotation))
 
 
@@ -53,8 +52,7 @@ def explanation_of(model: Model, reading: Reading, harm: float, worst: Window) -
 
 
 def _attention(model: Model, window: Window) -> dict[str, float]:
-    kind = model.folder.recipe.fusion.kind
-    if not isinstance(model, NeuralModel) or not (kind in _ATTENDING or is_plugin(kind)):
+    if not isinstance(model, NeuralModel) or model.folder.recipe.fusion.kind in _WITHOUT_ATTENTION:
         return {}
     if len({item.stream for item in window}) == 1:
         return {window[0].stream: 1.0}

@@ -2,9 +2,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from in_process import served, trained_here
 
 from hatesift import Detector, InputError
+from hatesift.core.sections.classes import CLASSES, class_named
 
 PATHS = ["own_parts:Filters", "own_parts:Strongest"]
 
@@ -29,3 +31,11 @@ def test_a_class_that_cannot_be_imported_is_named(job, monkeypatch):
         job("bilstm", "text", "text.top=nowhere:Top")
     with pytest.raises(InputError, match="Did you mean 'gated'"):
         job("bilstm", "text", "fusion.kind=gate")
+
+
+def test_our_own_classes_load_without_consent_but_only_by_their_names(monkeypatch):
+    monkeypatch.setenv("HATESIFT_TRUST", "")
+    for section, paths in CLASSES.items():
+        assert all(issubclass(class_named(section, name), torch.nn.Module) for name in paths if paths[name])
+    with pytest.raises(InputError, match="HATESIFT_TRUST"):
+        class_named("fusion", CLASSES["fusion"]["gated"])
