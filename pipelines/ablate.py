@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from hatesift.core.errors import InputError
+from hatesift.core.reading import SENSES, SOURCES
 from hatesift.core.recipe import Recipe
+from hatesift.core.sections.media import SECTION_OF
 from hatesift.pipelines.compare import time_models, write_comparison
 from hatesift.pipelines.evaluation.entries import Entry, model_entry
 from hatesift.pipelines.evaluation.evaluate import check_out
-from hatesift.pipelines.evaluation.held_out import Side, judge_held_out
-from hatesift.pipelines.evaluation.scores import Scores
+from hatesift.pipelines.evaluation.held_out import Side, held_out_scores
 from hatesift.pipelines.evaluation.speed import stopwatch_for
 from hatesift.pipelines.progress import say
 from hatesift.pipelines.recipes import Job, varied
@@ -20,7 +21,7 @@ from hatesift.pipelines.training.split import TEST, TRAIN, Corpus
 from hatesift.pipelines.variants import Variants
 
 Changes = dict[str, Any]
-_SECTIONS = {"writing": "writing", "speech": "speech", "pixels": "image", "tone": "audio", "frames": "video"}
+_SECTIONS = {"writing": "writing", "speech": "speech", **SECTION_OF}
 # Each key that can be switched off, and the value that does it.
 _EXTRAS: Changes = {"context": 0, "metadata": [], "author": None, "topics": 0, "disagreement": False}
 _CLASSICAL: Changes = {
@@ -31,7 +32,7 @@ _TRAINING: Changes = {"class_weights": 0, "balanced_sampling": False, "smote": F
 _NEURAL_TRAINING: Changes = {"focal": 0, "stream_losses": 0, "domain": None, "teacher": None, "start_from": None}
 
 
-def ablate(job: Job, out: Path, split: Side = "validation", *, speed: bool = True) -> dict[str, Any]:
+def ablate(job: Job, out: str | Path, split: Side = "validation", *, speed: bool = True) -> dict[str, Any]:
     check_out(out)
     if job.recipe.vote:
         raise InputError("A vote cannot be ablated. Ablate each member as a recipe of its own, with vote=null.")
@@ -63,7 +64,7 @@ def parts(recipe: Recipe, channels: set[str]) -> Iterator[tuple[str, Changes]]:
         return ((key, {f"{prefix}.{key}": value}) for key, value in off.items() if getattr(section, key))
 
     extras, text = recipe.extras, recipe.text
-    senses, words = channels & {"pixels", "tone", "frames"}, channels & {"caption", "writing", "speech"}
+    senses, words = channels & set(SENSES), channels & set(SOURCES)
     if "caption" in words and senses:
         signals = [each.model_dump() for each in extras.signals if each.reads != "words"]
         wordless = {"extras.context": 0, "extras.topics": 0, "extras.signals": signals, "extras.disagreement": False}
@@ -113,7 +114,5 @@ def _entry(name: str, recipe: Recipe, corpus: Corpus, split: Side) -> Entry:
     trained = train_on(recipe, corpus)
     entry = model_entry(trained.uri, split)
     entry.name = name
-    entry.scores = Scores.held_out(trained.folder, judge_held_out(trained.folder, recipe, corpus, split))
-    if split == "validation":
-        entry.scores.log(trained.run)
+    entry.scores = held_out_scores(trained.run, trained.folder, recipe, corpus, split)
     return entry

@@ -5,8 +5,9 @@ from hatesift.fusion.folder import CARD, MANIFEST, MEMBERS, ModelFolder
 from hatesift.pipelines.data.public_sets import PUBLIC_SETS
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
+def markdown_table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
 def write_card(folder: ModelFolder) -> None:
@@ -34,15 +35,15 @@ def write_card(folder: ModelFolder) -> None:
         f"Languages: {', '.join(languages)}. Words that are clearly in another make their part `partial`."
         if languages
         else "",
-        _table(["Part", "What is read"], reads),
+        markdown_table(["Part", "What is read"], reads),
         "## Backbones",
-        _table(["Backbone", "Revision"], [[name, revision or ""] for name, revision in backbones.items()]),
+        markdown_table(["Backbone", "Revision"], [[name, revision or ""] for name, revision in backbones.items()]),
         "## Training data",
         _data(folder),
         "## Measured after training",
-        _table(["Posts from", "Task", "Posts", "Macro-F1", "AUROC"], figures),
+        markdown_table(["Posts from", "Task", "Posts", "Macro-F1", "AUROC"], figures),
         "## Thresholds",
-        _table(["Language", "Review from", "Flag from"], thresholds),
+        markdown_table(["Language", "Review from", "Flag from"], thresholds),
     ]
     (folder.path / CARD).write_text("\n\n".join(filter(None, sections)) + "\n", encoding="utf-8")
 
@@ -54,7 +55,7 @@ def _data(folder: ModelFolder) -> str:
         lines.append(f"Training started from `{parent}`, whose data and terms bear on this model too.")
     if sets:
         rows = [[f"[{each.title}]({each.url})" if each.url else each.title, each.credit, each.licence] for each in sets]
-        lines.append(_table(["Set", "Credit", "Stated licence"], rows))
+        lines.append(markdown_table(["Set", "Credit", "Stated licence"], rows))
         lines.append(
             "The licence of hatesift's code does not cover these weights: the terms of the sets above may bear on them."
         )

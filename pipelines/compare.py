@@ -11,10 +11,11 @@ import numpy as np
 
 from hatesift.core.errors import InputError, unknown
 from hatesift.core.post import MEDIA, Post
+from hatesift.core.storage import absolute
 from hatesift.core.tasks import Task, Tasks
 from hatesift.fusion.locate import Pinned, locate
+from hatesift.pipelines.data.output import write_files
 from hatesift.pipelines.data.rows import SPLITS
-from hatesift.pipelines.data.storage import absolute, replacing
 from hatesift.pipelines.data.tables import read_rows
 from hatesift.pipelines.evaluation.comparison import side_by_side
 from hatesift.pipelines.evaluation.comparison_views import as_page
@@ -22,17 +23,23 @@ from hatesift.pipelines.evaluation.entries import Entry, Finder
 from hatesift.pipelines.evaluation.evaluate import check_out
 from hatesift.pipelines.evaluation.held_out import Side
 from hatesift.pipelines.evaluation.labelled import Judged, Selection, judge_labelled
-from hatesift.pipelines.evaluation.scores import Scores, run_link
+from hatesift.pipelines.evaluation.scores import Scores
 from hatesift.pipelines.evaluation.speed import Stopwatch
 from hatesift.pipelines.progress import say
 from hatesift.pipelines.recipes import BUNDLED
-from hatesift.pipelines.tracking import open_run
+from hatesift.pipelines.tracking import open_run, run_link
 
 PAGE, FIGURES = "comparison.html", "comparison.json"
 
 
 def compare(
-    names: list[str], selection: Selection, out: Path, *, most: int = 6, speed: bool = True, use_ray: bool | None = None
+    names: list[str],
+    selection: Selection,
+    out: str | Path,
+    *,
+    most: int = 6,
+    speed: bool = True,
+    use_ray: bool | None = None,
 ) -> dict[str, Any]:
     """With no data in `selection`, its split says which of the stored figures to use."""
     check_out(out)
@@ -61,12 +68,10 @@ def held_out_side(split: str | None) -> Side:
     return side
 
 
-def write_comparison(title: str, entries: Sequence[Entry], notes: Sequence[str], out: Path) -> dict[str, Any]:
+def write_comparison(title: str, entries: Sequence[Entry], notes: Sequence[str], out: str | Path) -> dict[str, Any]:
     comparison = side_by_side(entries, notes)
     files = {PAGE: as_page(comparison, title), FIGURES: json.dumps(comparison, indent=1, ensure_ascii=False) + "\n"}
-    for name, text in files.items():
-        with replacing(str(out / name)) as file:
-            file.write(text.encode())
+    write_files(out, files)
     with open_run(title[:200], "comparison").running() as run:
         run.log_params({f"compared.{at}": entry.name for at, entry in enumerate(entries, 1)})
         for name, text in files.items():
@@ -110,7 +115,7 @@ def _sample_posts(entries: Sequence[Entry]) -> Iterable[Post]:
 
 def _measure(entries: Sequence[Entry], selection: Selection, use_ray: bool | None) -> tuple[list[str], Iterable[Post]]:
     """Gives each entry its scores on the posts that all can judge. Returns notes, and some of the posts."""
-    data, notes = selection.public_set or Path(str(selection.path)).name, []
+    data, notes = selection.name, []
     found: list[tuple[Tasks, Judged, dict[tuple[str, int], int]]] = []
     for entry in entries:
         say(f"Measuring {entry.name}.")

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -11,14 +10,15 @@ from optuna.trial import FrozenTrial, TrialState
 from hatesift.core.environment import home
 from hatesift.core.errors import HatesiftError, InputError
 from hatesift.core.recipe import Recipe
-from hatesift.fusion.folder import ModelFolder, check_destination
+from hatesift.core.storage import files_under, local_copy
+from hatesift.fusion.folder import ModelFolder
 from hatesift.pipelines.evaluation.evaluate import log_report
-from hatesift.pipelines.evaluation.held_out import judge_held_out
-from hatesift.pipelines.evaluation.scores import Scores
+from hatesift.pipelines.evaluation.held_out import held_out_scores, judge_held_out
 from hatesift.pipelines.progress import say
 from hatesift.pipelines.recipes import Job
+from hatesift.pipelines.shards import storage
 from hatesift.pipelines.tracking import Run
-from hatesift.pipelines.train import Trained, corpus_on_ray, publish
+from hatesift.pipelines.train import Out, Trained, check_out, corpus_on_ray, publish
 from hatesift.pipelines.training.split import TEST, Corpus
 from hatesift.pipelines.tuning.record import Record, outcome
 from hatesift.pipelines.tuning.space import Space
@@ -32,25 +32,23 @@ class Studied:
 
     recipe: Recipe
     corpus: Corpus
-    weights: Path
+    weights: str
     run: Run
 
     def log_report(self, folder: ModelFolder) -> None:
-        """Puts the report of a model of the winning recipe on the study's run."""
-        judged = judge_held_out(folder, self.recipe, self.corpus, "validation")
-        Scores.held_out(folder, judged).log(self.run)
-        if self.corpus.count(TEST):
-            judged = judge_held_out(folder, self.recipe, self.corpus, "test")
+        """Puts the scores and the report of a model of the winning recipe on the study's run."""
+        held_out_scores(self.run, folder, self.recipe, self.corpus, "validation")
+        judged = judge_held_out(folder, self.recipe, self.corpus, "test" if self.corpus.count(TEST) else "validation")
         log_report(self.run, folder, judged)
 
 
-def tune(job: Job, out: Path | None = None) -> Trained:
-    check_destination(out)
+def tune(job: Job, out: Out = None) -> Trained:
+    check_out(out)
     Space(job.recipe).check()
     with corpus_on_ray(job) as (recipe, corpus):
         best = search(recipe, corpus, job.sets_folder)
-    with best.run.running():
-        trained = publish(best.recipe, best.corpus, best.weights, best.run, out)
+    with best.run.running(), local_copy(best.weights) as weights:
+        trained = publish(best.recipe, best.corpus, weights, best.run, out)
         best.log_report(trained.folder)
     return trained
 
@@ -60,9 +58,9 @@ def search(recipe: Recipe, corpus: Corpus, sets_folder: str | None = None) -> St
     space, variants = Space(recipe), Variants(recipe, corpus, sets_folder)
     identity = f"{recipe.model_dump_json(exclude={'tune'})} {space.choices} {recipe.tune.timed} {corpus.fingerprint}"
     name = f"{recipe.name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
-    study, folder = _open_study(name, recipe), home() / "studies" / name
+    study, folder = _open_study(name, recipe), storage("studies", name)
     record = Record(study, recipe, corpus)
-    with record.running():
+    with record.run.running():
         Trials(study, recipe, variants, record, folder, sets_folder).run()
         # Of those that score the same, the fastest comes first, and then the earliest.
         front = sorted(study.best_trials, key=lambda trial: (-trial.values[0], trial.values[1:]))
@@ -79,7 +77,7 @@ def search(recipe: Recipe, corpus: Corpus, sets_folder: str | None = None) -> St
                 f"No trial judges a post in {budget:g} ms: the fastest takes {front[-1].values[1]:.3g}. "
                 "Raise tune.max_latency_ms, or run more trials. Those that have run are kept."
             )
-        if not (weights := folder / str(winner.number)).is_dir():
+        if not files_under(weights := f"{folder}/{winner.number}"):
             raise HatesiftError(
                 f"The best trial's weights are no longer in {weights}. Rename the recipe to start anew."
             )

@@ -10,7 +10,7 @@ from hatesift.core.errors import InputError
 from hatesift.core.post import Post, Text
 from hatesift.core.verdict import Verdict
 from hatesift.serve.bodies import check_count, checked_post, json_of, validated
-from hatesift.serve.compatible import concepts, require_complete
+from hatesift.serve.compatible import concept_keys, concepts, require_complete
 from hatesift.serve.errors import Refusal
 from hatesift.serve.routes import json_body, reply
 from hatesift.serve.service import Service
@@ -83,7 +83,7 @@ def router(service: Service) -> APIRouter:
     async def moderate(request: Request) -> Response:
         """Scores texts, or one post made of text and images. `hate` covers the words in images too."""
         body = validated(ModerationRequest, await json_of(request))
-        if not concepts(dict.fromkeys(service.folder.tasks.keys, 0.0)).keys() & {"hate", "offensive"}:
+        if not concept_keys(service.folder.tasks.keys).keys() & {"hate", "offensive"}:
             raise Refusal(
                 "invalid_request", "The model being served scores none of this format's categories. Use /v1/detect."
             )
@@ -111,7 +111,7 @@ def _result(verdict: Verdict, deciding: str) -> Moderation:
     require_complete(verdict)
     scored = concepts(verdict.scores)
     # The policy speaks for what it was fitted on. Other scores count when they are more likely than not.
-    decided = concepts({key: 1.0 for key in verdict.scores if key.partition("/")[0] == deciding})
+    decided = concept_keys(key for key in verdict.scores if key.partition("/")[0] == deciding)
     flagged = verdict.decision == "flag"
     holds = {concept: score > 0.5 and (flagged or concept not in decided) for concept, score in scored.items()}
     if flagged and decided:

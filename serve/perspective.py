@@ -192,7 +192,7 @@ def _answerable(
     """The concept behind each attribute that will be answered."""
     if not body.requested_attributes:
         raise _invalid("Missing requested_attributes", "NO_REQUESTED_ATTRIBUTES")
-    scored, text = concepts(dict.fromkeys(service.folder.tasks.keys, 0.0)), service.folder.recipe.text
+    scored, text = concept_keys(service.folder.tasks.keys), service.folder.recipe.text
     supported = text.languages if text else []
     foreign = [
         each

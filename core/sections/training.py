@@ -93,6 +93,10 @@ class TrainSettings(Settings):
     stream_losses: NonNegativeFloat = 0.0
     domain: DomainSettings | None = None
 
+    def score(self, auroc: float, loss: float) -> float:
+        """Higher is better. Beside AUROC the loss only breaks ties, as when a small set is separated perfectly."""
+        return auroc - 0.01 * loss if self.choose_by == "auroc" else -loss
+
 
 class VoteSettings(Settings):
     """A vote over models, each of which is this recipe with some keys changed."""

@@ -1,6 +1,5 @@
 """`hatesift compare`: runs or models side by side, or a recipe beside its ablations."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -24,7 +23,7 @@ def compare(
     ablate: Annotated[
         str | None, Option(metavar="RECIPE", help="Train it, and variants that each lack one modality or part.")
     ] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="Where the page and its figures go.")] = Path("comparison"),
+    out: Annotated[str, Option(metavar="DIR", help="Where the page and its figures go.")] = "comparison",
     public_set: Annotated[str | None, Option("--set", metavar="NAME", help="The public set to measure all on.")] = None,
     split: Annotated[
         str | None, Option(help="By default validation. When measuring on --data or --set, test if there is one.")
@@ -55,4 +54,4 @@ def compare(
         selection = Selection(data, public_set, split, positive or [], column_map(column))
         comparison = compare(names or [], selection, out, most=most, speed=speed, use_ray=ray)
     print(as_text(comparison))
-    print(f"\nWrote {out / PAGE} and {out / FIGURES}")
+    print(f"\nWrote {out}/{PAGE} and {out}/{FIGURES}")

@@ -84,7 +84,7 @@ def check(
 
 
 def _read_keywords(path: str) -> list[str]:
-    from hatesift.pipelines.data.storage import open_text
+    from hatesift.core.storage import open_text
 
     with open_text(path) as file:
         keywords = [" ".join(line.split()) for line in file if line.strip()]

@@ -49,9 +49,9 @@ def export(
     url: StoreUrl = None,
 ) -> None:
     """Write the corrections as a table for `hatesift train --data`, least certain first. Media goes beside it."""
+    from hatesift.core.storage import absolute, replacing
     from hatesift.pipelines.data.output import write_rows, write_verdicts
     from hatesift.pipelines.data.rows import Row
-    from hatesift.pipelines.data.storage import absolute, replacing
     from hatesift.pipelines.progress import Faults, say
     from hatesift.serve.review.export import label_studio_task, training_columns, whole_post
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from hatesift.commands.judge import Model
+from hatesift.core.printable import printable
 
 
 def watch(
@@ -97,5 +98,4 @@ def readable(event: dict[str, Any]) -> str:
         said.append(f"{event['skipped_s']:.0f} s and {event['skipped_frames']} frames skipped")
     else:
         said = [event.get("kind"), event.get("cause") or event.get("message")]
-    line = " ".join(filter(None, [f"{name:12}", when, *said])).rstrip()
-    return "".join(each if each.isprintable() else "\ufffd" for each in line)
+    return printable(" ".join(filter(None, [f"{name:12}", when, *said])).rstrip())

@@ -11,7 +11,7 @@ import regex
 
 from hatesift.core.errors import unknown
 from hatesift.pipelines.data.agreement import Agreement
-from hatesift.pipelines.data.cheap_checks import CheapChecks, Finding, has_missing_media
+from hatesift.pipelines.data.cheap_checks import FAULTS, CheapChecks, Finding, has_missing_media
 from hatesift.pipelines.data.fingerprints import IMAGE_DISTANCE, TEXT_DISTANCE, near_groups, text_fingerprint
 from hatesift.pipelines.data.output import spooled, write_rows
 from hatesift.pipelines.data.probes import Probe, probed
@@ -160,10 +160,7 @@ class Audit:
             "columns": sorted(self._columns),
             "labels": labels,
             "agreement": self._agreement.report(),
-            "bad_rows": asdict(cheap.bad_rows),
-            "bad_labels": asdict(cheap.bad_labels),
-            "empty_posts": asdict(cheap.empty_posts),
-            "missing_media": asdict(cheap.missing_media),
+            **{name: asdict(getattr(cheap, name)) for name in FAULTS},
             "unreadable_media": asdict(self._unreadable),
             "repeats": asdict(cheap.repeats()),
             "leaks": {kind: {pair: asdict(each) for pair, each in pairs.items()} for kind, pairs in leaks.items()},

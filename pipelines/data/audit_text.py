@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from hatesift.pipelines.data.cheap_checks import FAULTS
+
 SHOWN_LABELS = 20
 SHOWN_EXAMPLES = 2
 
 _FAULTS = {
-    "bad_rows": "Rows that could not be read",
-    "bad_labels": "Labels that could not be read",
-    "empty_posts": "Rows with neither text nor media",
-    "missing_media": "Rows with a missing media file",
+    **FAULTS,
     "unreadable_media": "Rows with unreadable media",
     "repeats": "Copies of an earlier row",
 }

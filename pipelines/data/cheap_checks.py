@@ -10,12 +10,19 @@ import numpy as np
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import Post
+from hatesift.core.storage import is_uri
 from hatesift.core.tasks import Label, clean_label
 from hatesift.pipelines.data.rows import Row, Split, stable_hash
-from hatesift.pipelines.data.storage import is_uri
 
 EXAMPLES = 5
 SPLIT_ORDER: tuple[Split | None, ...] = (None, "train", "validation", "test")
+# By the attribute of CheapChecks that counts each.
+FAULTS = {
+    "bad_rows": "Rows that could not be read",
+    "bad_labels": "Labels that could not be read",
+    "empty_posts": "Rows with neither text nor media",
+    "missing_media": "Rows with a missing media file",
+}
 
 
 @dataclass
@@ -142,10 +149,7 @@ class CheapChecks:
 
     def warnings(self) -> list[str]:
         found = {
-            "Rows that could not be read": self.bad_rows,
-            "Labels that could not be read": self.bad_labels,
-            "Rows with neither text nor media": self.empty_posts,
-            "Rows with a missing media file": self.missing_media,
+            **{what: getattr(self, name) for name, what in FAULTS.items()},
             **{f"Rows with no label for '{task}'": finding for task, finding in self.empty_labels.items()},
             **{f"Exact duplicates, {pair}": finding for pair, finding in self.leaks().items()},
             **{f"Duplicates whose labels for '{task}' differ": each for task, each in self.conflicts().items()},

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from hatesift.core.errors import InputError, describe, unknown
 from hatesift.core.post import MEDIA, Media, Post
+from hatesift.core.storage import is_uri
 from hatesift.pipelines.data.rows import SPLITS, Fault, Row
-from hatesift.pipelines.data.storage import is_uri
 
 
 def _spellings(*names: str) -> list[str]:

@@ -9,10 +9,10 @@ from typing import Any, TextIO
 import pyarrow.parquet as pq
 
 from hatesift.core.errors import InputError
+from hatesift.core.storage import display_name, filesystem, open_text, reading, suffix_of
 from hatesift.pipelines.data.columns import names_content
 from hatesift.pipelines.data.delimited import delimited_records
 from hatesift.pipelines.data.rows import Fault, Record
-from hatesift.pipelines.data.storage import display_name, filesystem, open_text, reading, suffix_of
 
 JSON_LINES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", *JSON_LINES, ".parquet")

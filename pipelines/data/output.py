@@ -9,9 +9,10 @@ import pickle
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -19,9 +20,9 @@ import pyarrow.parquet as pq
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import MEDIA, Item
+from hatesift.core.storage import absolute, replacing, suffix_of
 from hatesift.pipelines.data.formats import JSON_LINES, TABLE_SUFFIXES
 from hatesift.pipelines.data.rows import Row
-from hatesift.pipelines.data.storage import absolute, replacing, suffix_of
 
 BATCH_ROWS = 4096
 _JSON = (".json", *JSON_LINES)
@@ -60,6 +61,12 @@ def write_rows(rows: Iterable[Row], out: str) -> None:
             _write_json(map(_as_json, records), file, suffix)
         else:
             _write_columns(records, file, suffix, {})
+
+
+def write_files(folder: str | Path, texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
+        with replacing(f"{folder}/{name}") as file:
+            file.write(text.encode())
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The rows of a recipe's data source, with each task's label under the task's name."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from hatesift.core.sections.training import DataSource, LabelRule
 from hatesift.core.tasks import Label, clean_label
 from hatesift.pipelines.data.columns import clean_name
 from hatesift.pipelines.data.public_sets import locate, public_set, read_set
-from hatesift.pipelines.data.tables import Row, read_rows, split_names
+from hatesift.pipelines.data.rows import Row
+from hatesift.pipelines.data.tables import read_rows, split_names
 
 
 def holds_sets(folder: str, names: Collection[str]) -> bool:
@@ -36,6 +37,10 @@ def stored_folder(name: str) -> Path:
 
 
 def labelled_rows(source: DataSource, tasks: Collection[str], folder: str | None = None) -> Iterator[Row]:
+    return with_labels(source_rows(source, folder), source, tasks)
+
+
+def with_labels(rows: Iterable[Row], source: DataSource, tasks: Collection[str]) -> Iterator[Row]:
     """A column that no row has is an error after the last row: JSON may leave it out of any number of them."""
     name = source.path or source.set
     rules = source.labels if source.labels is not None else {task: LabelRule() for task in tasks}
@@ -43,7 +48,7 @@ def labelled_rows(source: DataSource, tasks: Collection[str], folder: str | None
     wanted = {labeller.column for labeller in labellers.values() if labeller.column}
     seen: set[str] = set()
     posts = faults = 0
-    for row in _rows(source, folder):
+    for row in rows:
         if not wanted <= seen:
             seen.update(row.fields)
         if row.post is None:
@@ -60,7 +65,7 @@ def labelled_rows(source: DataSource, tasks: Collection[str], folder: str | None
         raise InputError(f"{name}: No row is in any of the splits {', '.join(source.splits)}.")
 
 
-def _rows(source: DataSource, folder: str | None) -> Iterator[Row]:
+def source_rows(source: DataSource, folder: str | None) -> Iterator[Row]:
     if source.set is None:
         yield from read_rows(str(source.path), source.columns, source.splits)
         return

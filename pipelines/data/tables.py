@@ -8,11 +8,7 @@ from pathlib import Path
 
 from hatesift.core.errors import InputError
 from hatesift.core.post import Post
-from hatesift.pipelines.data import label_studio
-from hatesift.pipelines.data.columns import Layout, check_columns, clean_name, find_columns, modality_of
-from hatesift.pipelines.data.formats import TABLE_SUFFIXES, read_records
-from hatesift.pipelines.data.rows import SPLITS, Fault, Record, Row, Split
-from hatesift.pipelines.data.storage import (
+from hatesift.core.storage import (
     STDIN,
     absolute,
     display_name,
@@ -22,8 +18,10 @@ from hatesift.pipelines.data.storage import (
     reading,
     suffix_of,
 )
-
-__all__ = ["Row", "read_rows", "split_names"]
+from hatesift.pipelines.data import label_studio
+from hatesift.pipelines.data.columns import Layout, check_columns, clean_name, find_columns, modality_of
+from hatesift.pipelines.data.formats import TABLE_SUFFIXES, read_records
+from hatesift.pipelines.data.rows import SPLITS, Fault, Record, Row, Split
 
 # JSON has no header: its columns are the keys of this many first records.
 HEAD_RECORDS = 100

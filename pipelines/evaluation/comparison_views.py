@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from hatesift.core.printable import printable
 from hatesift.pipelines.evaluation.report import drawing, page
 from hatesift.pipelines.evaluation.speed import milliseconds
 
@@ -38,8 +39,8 @@ def as_text(comparison: dict[str, Any]) -> str:
             ]
             table.append([row["name"], *cells])
         title = f"Paired differences from {rows[0]['name']} (* where the interval leaves out 0):"
-        parts.append(f"{_printable(title)}\n{_aligned(table)}")
-    return "\n\n".join([*parts, "\n".join(map(_printable, comparison["notes"]))]).rstrip()
+        parts.append(f"{printable(title)}\n{_aligned(table)}")
+    return "\n\n".join([*parts, "\n".join(map(printable, comparison["notes"]))]).rstrip()
 
 
 def _with_interval(value: float | None, interval: list[float] | None, sign: str) -> str:
@@ -48,15 +49,10 @@ def _with_interval(value: float | None, interval: list[float] | None, sign: str)
     return f"{value:{sign}.3f}" + (f" [{interval[0]:{sign}.3f}, {interval[1]:{sign}.3f}]" if interval else "")
 
 
-def _printable(text: str) -> str:
-    """Anyone can name a run, and a name must not drive the terminal."""
-    return "".join(each if each.isprintable() else "\ufffd" for each in text)
-
-
 def _aligned(table: list[list[str]]) -> str:
     half = _NAME_CHARS // 2
     for row in table:
-        row[0] = _printable(row[0] if len(row[0]) <= _NAME_CHARS else f"{row[0][:half]}…{row[0][1 - half :]}")
+        row[0] = printable(row[0] if len(row[0]) <= _NAME_CHARS else f"{row[0][:half]}…{row[0][1 - half :]}")
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from hatesift.core.environment import cores
 from hatesift.core.errors import InputError
+from hatesift.core.storage import exists
 from hatesift.fusion.detector import Detector
 from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.locate import Pinned
 from hatesift.pipelines.cache import CachedMediaReader
-from hatesift.pipelines.data.storage import replacing
+from hatesift.pipelines.data.output import write_files
 from hatesift.pipelines.evaluation import report
 from hatesift.pipelines.evaluation.entries import data_name
 from hatesift.pipelines.evaluation.labelled import Judged, Selection, judge_labelled
@@ -23,7 +24,7 @@ from hatesift.pipelines.tracking import Run, open_run
 def evaluate(
     model: str,
     selection: Selection,
-    out: Path,
+    out: str | Path,
     slices: Sequence[str] = (),
     *,
     robustness: bool = True,
@@ -34,7 +35,7 @@ def evaluate(
     pinned = Pinned.of(model)
     folder = pinned.open()
     judged = judge_labelled(pinned, selection, slices, use_ray)
-    data = selection.public_set or Path(str(selection.path)).name
+    data = selection.name
     metrics = {"model": folder.label, "data": data, **measure(folder.tasks, judged)}
     if robustness and "harm" in metrics:
         with Detector(folder, cores(), CachedMediaReader(folder.recipe, cores())) as detector:
@@ -42,9 +43,7 @@ def evaluate(
 
     plots = report.draw(folder.tasks, judged, metrics)
     page = report.render(metrics, plots, report.worst_errors(folder.tasks, judged))
-    for name, text in {"metrics.json": _as_json(metrics), "report.html": page}.items():
-        with replacing(str(out / name)) as file:
-            file.write(text.encode())
+    write_files(out, {"metrics.json": _as_json(metrics), "report.html": page})
 
     with open_run(f"{folder.recipe.name} on {data}", "evaluation").running() as run:
         run.log_params({"model": pinned.name, "digest": folder.digest[:8], "data": data, "split": judged.split})
@@ -54,8 +53,8 @@ def evaluate(
     return metrics
 
 
-def check_out(out: Path) -> None:
-    if out.exists() and not out.is_dir():
+def check_out(out: str | Path) -> None:
+    if exists(str(out)):
         raise InputError(f"{out} is a file. Give a folder for --out.")
 
 

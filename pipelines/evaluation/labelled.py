@@ -2,8 +2,9 @@
 
 import json
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from hatesift.core.sections.training import DataSource, LabelRule
 from hatesift.core.tasks import Label, Task, clean_label
 from hatesift.fusion.folder import ModelFolder
 from hatesift.fusion.locate import Pinned
+from hatesift.pipelines.data.output import spooled
 from hatesift.pipelines.data.public_sets import PUBLIC_SETS
 from hatesift.pipelines.data.rows import SPLITS, Row
-from hatesift.pipelines.data.sources import holds_sets, labelled_rows
+from hatesift.pipelines.data.sources import holds_sets, source_rows, with_labels
 from hatesift.pipelines.evaluation.groups import mentioned
 from hatesift.pipelines.predict import Judging, verdict_lines
 from hatesift.pipelines.progress import Faults, say
@@ -34,6 +36,10 @@ class Selection:
     split: str | None = None
     positive: list[str] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.public_set or Path(str(self.path)).name
 
 
 @dataclass
@@ -54,23 +60,57 @@ class Judged:
     incomplete: int
 
 
+class _Survey:
+    """The data's splits and columns, and some of the values in its column `label`."""
+
+    def __init__(self) -> None:
+        self.splits: set[str] = set()
+        self.columns: set[str] = set()
+        self.labels: dict[str | float, Label] = {}
+
+    def noted(self, row: Row) -> Row:
+        if row.split:
+            self.splits.add(row.split)
+        self.columns.update(row.fields)
+        cell = row.fields.get("label")
+        # A class may be a number, which JSON and Parquet do not hold as text.
+        if len(self.labels) < 100 and (isinstance(cell, str | int) or (isinstance(cell, float) and cell.is_integer())):
+            self.labels[cell] = clean_label(cell)
+        return row
+
+    def split(self, asked: str | None) -> str:
+        wanted = (asked or ("test" if "test" in self.splits else "all")).lower()
+        if wanted != "all" and SPLITS.get(wanted) not in self.splits:
+            raise unknown("split", wanted, ["all", *self.splits])
+        return SPLITS.get(wanted, wanted)
+
+
 def judge_labelled(
     model: Pinned, selection: Selection, slices: Sequence[str] = (), use_ray: bool | None = None
 ) -> Judged:
     folder = model.open()
-    source, split = _source(selection, folder)
+    source, survey = _source(selection, folder), _Survey()
+    # How to read the labels is known only after the last row, and a pipe cannot be read again.
+    with spooled(map(survey.noted, source_rows(source, selection.path))) as rows:
+        split = survey.split(selection.split)
+        source.labels = _rules(selection, folder, source.set, survey)
+        return _judge(model, with_labels(rows, source, folder.recipe.tasks), split, slices, use_ray)
+
+
+def _judge(model: Pinned, labelled: Iterable[Row], split: str, slices: Sequence[str], use_ray: bool | None) -> Judged:
+    tasks = model.open().tasks
     slices = [name.strip().lower() for name in slices]
     skipped, incomplete, chance = Faults(), Faults(), random.Random(0)
     kept: list[tuple[str, np.ndarray, str, Any, list[str]]] = []
     sample: list[tuple[int, Post]] = []
 
     def rows() -> Iterator[Row]:
-        for row in labelled_rows(source, folder.recipe.tasks, selection.path):
+        for row in labelled:
             if row.post is None:
                 skipped.add(row.where, str(row.error))
             elif split in ("all", row.split):
                 try:
-                    target = folder.tasks.targets(row.fields)
+                    target = tasks.targets(row.fields)
                 except InputError as error:
                     raise InputError(f"{row.where}: {error}") from None
                 if np.isnan(target).all():
@@ -123,8 +163,7 @@ def _groups(cell: Any) -> list[str]:
     return [label] if isinstance(label, str) else list(label or ())
 
 
-def _source(selection: Selection, folder: ModelFolder) -> tuple[DataSource, str]:
-    """Looks through the data once, for its splits and for the columns that hold the model's labels."""
+def _source(selection: Selection, folder: ModelFolder) -> DataSource:
     name = selection.public_set
     if name is None and selection.path is None:
         raise InputError("Give labelled posts with --data, or a public set with --set.")
@@ -134,20 +173,12 @@ def _source(selection: Selection, folder: ModelFolder) -> tuple[DataSource, str]
         if len(own or held) > 1:
             raise InputError(f"{selection.path} holds several public sets. Choose one with --set: {', '.join(held)}.")
         name = next(iter(own or held), None)
-    source = DataSource(set=name, path=None if name else selection.path, columns=selection.columns, labels={})
+    return DataSource(set=name, path=None if name else selection.path, columns=selection.columns)
 
-    splits: set[str | None] = set()
-    columns: set[str] = set()
-    labels: dict[str, Label] = {}
-    for row in labelled_rows(source, (), selection.path):
-        splits.add(row.split)
-        columns.update(row.fields)
-        if len(labels) < 100 and isinstance(cell := row.fields.get("label"), str):
-            labels[cell] = clean_label(cell)
-    wanted = (selection.split or ("test" if "test" in splits else "all")).lower()
-    if wanted != "all" and SPLITS.get(wanted) not in splits - {None}:
-        raise unknown("split", wanted, ["all", *filter(None, splits)])
 
+def _rules(selection: Selection, folder: ModelFolder, name: str | None, survey: _Survey) -> dict[str, LabelRule]:
+    """Which columns hold the model's labels. `name` is that of a public set."""
+    columns = survey.columns
     # Data that the model was trained on is read by the same rules.
     trained = [each for each in folder.recipe.data if each.set == name and each.labels]
     if trained and (name or len(folder.recipe.data) == 1) and not selection.positive:
@@ -155,7 +186,7 @@ def _source(selection: Selection, folder: ModelFolder) -> tuple[DataSource, str]
             task: rule for task, rule in (trained[0].labels or {}).items() if (rule.column or task).lower() in columns
         }
         if rules:
-            return source.model_copy(update={"labels": rules}), SPLITS.get(wanted, wanted)
+            return rules
     rules = {task: LabelRule() for task in folder.recipe.tasks if task.lower() in columns}
     deciding = folder.tasks.deciding
     if deciding not in rules and "label" in columns:
@@ -167,8 +198,8 @@ def _source(selection: Selection, folder: ModelFolder) -> tuple[DataSource, str]
         and deciding in rules
         and (rules[deciding].column or deciding) == "label"
     ):
-        rules[deciding].map = _yes_or_no(deciding, set(filter(None, labels.values())), selection.positive)
-    return source.model_copy(update={"labels": rules}), SPLITS.get(wanted, wanted)
+        rules[deciding].map = _yes_or_no(deciding, set(filter(None, survey.labels.values())), selection.positive)
+    return rules
 
 
 def _yes_or_no(task: str, labels: set[Any], positive: list[str]) -> dict[Any, Any] | None:

@@ -10,8 +10,6 @@ import numpy as np
 
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Task, Tasks
-from hatesift.fusion.folder import ModelFolder
-from hatesift.pipelines.evaluation.labelled import Judged
 from hatesift.pipelines.tracking import Run, client
 
 _FILE = "validation-scores.json"
@@ -40,11 +38,6 @@ class Scores:
         rows = ~np.isnan(targets[:, columns]).all(1)
         return cls(name, task, chances[rows, columns], targets[rows, columns], posts)
 
-    @classmethod
-    def held_out(cls, folder: ModelFolder, judged: Judged) -> Self:
-        posts = posts_of(folder.manifest.data_fingerprint, folder.recipe, judged.split)
-        return cls.of(folder.tasks, judged.chances, judged.targets, posts)
-
     def pairs_with(self, other: "Scores") -> bool:
         """Whether both answer the same question about the same posts."""
         return (self.posts, self.task.kind) == (other.posts, other.task.kind) and np.array_equal(
@@ -70,9 +63,3 @@ def logged_text(run_id: str, name: str) -> str | None:
         return None
     with tempfile.TemporaryDirectory() as scratch:
         return Path(client().download_artifacts(run_id, name, scratch)).read_text("utf-8")
-
-
-def run_link(run_id: str, file: str | None = None) -> str:
-    """To a run's page, or to one of its files, in MLflow's view for training. Its default one is for chat models."""
-    page = f"#/experiments/{client().get_run(run_id).info.experiment_id}/runs/{run_id}"
-    return (f"{page}/artifacts/{file}" if file else page) + "?workflowType=machine_learning"

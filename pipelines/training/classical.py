@@ -21,11 +21,12 @@ from hatesift.fusion.classical.features import COUNTED, Features, Terms, tf_idf
 from hatesift.fusion.classical.heads import Head, Linear
 from hatesift.fusion.classical.model import Classifier
 from hatesift.fusion.classical.words import Wording
-from hatesift.fusion.extras import Fitted, topic_model, words_of
+from hatesift.fusion.extras import words_of
 from hatesift.pipelines.evaluation.metrics import mean_auroc
 from hatesift.pipelines.training.augment import augment
 from hatesift.pipelines.training.estimators import NEVER, as_head, make_estimator
 from hatesift.pipelines.training.examples import Examples, buffers
+from hatesift.pipelines.training.extras import fit_topics
 from hatesift.pipelines.training.fit import WIDTHS
 from hatesift.pipelines.training.losses import class_weights, task_loss
 from hatesift.pipelines.training.selection import select
@@ -34,7 +35,7 @@ from hatesift.pipelines.training.vectors import word_rows, word_vectors
 
 # The estimators hold every post's features in memory.
 _MOST_POSTS = 1_000_000
-_TOPIC_POSTS, _NEIGHBOURS = 50_000, 5
+_NEIGHBOURS = 5
 # They are on scikit-learn's list, and without them a denial reads as what it denies.
 _NEGATIONS = {"no", "not", "never", "nor", "cannot"}
 
@@ -64,8 +65,7 @@ class ClassicalTrainer:
         arrays, features = _fit_features(self._settings, terms, wordings, self._train.seed)
         self.classifier = Classifier(self._recipe, terms, arrays, list(self._heads(features, targets)))
         loss, auroc = self._validate(self.classifier)
-        score = auroc - 0.01 * loss if self._train.choose_by == "auroc" else -loss
-        yield {"epoch": 1, "epoch/loss": loss, "epoch/auroc": auroc, "score": score}
+        yield {"epoch": 1, "epoch/loss": loss, "epoch/auroc": auroc, "score": self._train.score(auroc, loss)}
 
     def _read(self, wording: Wording) -> tuple[list[str], np.ndarray]:
         """A label is about a whole post, so all of a post's words make one row."""
@@ -166,13 +166,7 @@ def _fit_features(
         rows = word_rows(word_vectors(settings.vectors, [wording.split() for wording in wordings], seed))
         terms.vectors, arrays["vectors"] = list(rows), np.array(list(rows.values()), np.float16)
     if settings.topics:
-        try:
-            counter, lda = topic_model(None, settings.topics).fit(wordings[:_TOPIC_POSTS])
-        except ValueError:
-            raise InputError("classical.topics needs words in the training rows.") from None
-        terms.topics = Fitted(
-            vocabulary=counter.get_feature_names_out().tolist(), topics=lda.components_.round(3).tolist()
-        )
+        terms.topics = fit_topics(wordings, settings.topics, "classical")
     return arrays, Features(settings, terms, arrays)(wordings, counted)
 
 

@@ -26,7 +26,7 @@ _MOST_VALUES, _MOST_DISTINCT, _TOPIC_POSTS = 32, 100_000, 50_000
 
 
 def fit_extras(recipe: Recipe, examples: Iterable[Example]) -> Extras:
-    settings, tasks, fitted = recipe.extras, Tasks(recipe.tasks), Fitted()
+    settings, tasks = recipe.extras, Tasks(recipe.tasks)
     counts: dict[str, Counter[str]] = {column: Counter() for column in settings.metadata}
     worded, texts = set[str](), list[str]()
     posts: dict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -48,17 +48,12 @@ def fit_extras(recipe: Recipe, examples: Iterable[Example]) -> Extras:
     lacking = [column for column, found in counts.items() if not found]
     if lacking := lacking + ([settings.author.column] if settings.author and not posts else []):
         raise InputError(f"No training row has a column or a metadata key named '{lacking[0]}'.")
+    fitted = fit_topics(texts, settings.topics, "extras") if settings.topics else Fitted()
     for column, found in counts.items():
         fitted.values[column] = [value for value, _ in found.most_common(_MOST_VALUES)] if column in worded else None
     for key, own in posts.items():
         own.sort()
         fitted.records[key] = [time for time, _ in own], list(accumulate(harm for _, harm in own))
-    if settings.topics:
-        try:
-            counter, lda = topic_model(None, settings.topics).fit(texts)
-        except ValueError:
-            raise InputError("extras.topics needs words in the training rows.") from None
-        fitted.vocabulary, fitted.topics = counter.get_feature_names_out().tolist(), lda.components_.round(3).tolist()
     for model in settings.signals:
         from hatesift.encoders.signals import labels_of
 
@@ -68,3 +63,11 @@ def fit_extras(recipe: Recipe, examples: Iterable[Example]) -> Extras:
         if not any(extras.valences(kind)):
             raise InputError(f"Give a `valence` to some of these labels: {', '.join(fitted.labels[kind][:30])}.")
     return extras
+
+
+def fit_topics(texts: list[str], topics: int, section: str) -> Fitted:
+    try:
+        counter, lda = topic_model(None, topics).fit(texts[:_TOPIC_POSTS])
+    except ValueError:
+        raise InputError(f"{section}.topics needs words in the training rows.") from None
+    return Fitted(vocabulary=counter.get_feature_names_out().tolist(), topics=lda.components_.round(3).tolist())

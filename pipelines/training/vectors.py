@@ -13,10 +13,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from hatesift.core.errors import InputError
 from hatesift.core.plugins import need
 from hatesift.core.sections.text import TextSettings, VectorSettings
+from hatesift.core.storage import filesystem
 from hatesift.encoders.text.normalize import normalize
 from hatesift.encoders.text.tokens import VOCABULARY
 from hatesift.fusion.folder import TEXT_WEIGHTS
-from hatesift.pipelines.data.storage import filesystem
 
 _SPLIT = pre_tokenizers.Whitespace()
 # The splitter parts brackets from letters, so no post can spell these.

@@ -13,7 +13,8 @@ from matplotlib import dates, rc_context, ticker
 from matplotlib.figure import Figure
 
 from hatesift.core.errors import InputError
-from hatesift.pipelines.data.storage import replacing
+from hatesift.core.printable import printable
+from hatesift.pipelines.data.output import write_files
 from hatesift.pipelines.trends.campaigns import bursts, repeat_authors
 from hatesift.pipelines.trends.join import Sources, join
 from hatesift.pipelines.trends.rates import fitting_period, rates
@@ -50,13 +51,11 @@ def write(found: dict[str, Any], folder: str) -> None:
     page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     totals = [each for each in found["rates"] if each["period"] is None]
     contents = {
-        "trends.json": json.dumps(found, indent=1, ensure_ascii=False).encode(),
-        "trends.svg": plot,
-        "report.html": page.render(t=found, totals=totals, plot=base64.b64encode(plot).decode()).encode(),
+        "trends.json": json.dumps(found, indent=1, ensure_ascii=False),
+        "trends.svg": plot.decode(),
+        "report.html": page.render(t=found, totals=totals, plot=base64.b64encode(plot).decode()),
     }
-    for name, content in contents.items():
-        with replacing(f"{folder}/{name}") as file:
-            file.write(content)
+    write_files(folder, contents)
 
 
 def draw(found: dict[str, Any]) -> bytes:
@@ -79,7 +78,7 @@ def draw(found: dict[str, Any]) -> bytes:
             axes.set_title(title, loc="left")
             axes.spines[["top", "right"]].set_visible(False)
             largest = rows.groupby(name, sort=False)["count"].sum().nlargest(_MOST_LINES).index
-            series = [(_legible(label), rows[rows[name] == label]) for label in largest]
+            series = [(printable(label[:30]), rows[rows[name] == label]) for label in largest]
             (_lines if found["every"] else _points)(axes, series)
         figure.savefig(file := io.BytesIO(), format="svg")
     return file.getvalue()
@@ -105,7 +104,3 @@ def _points(axes: Any, series: list[tuple[str, pd.DataFrame]]) -> None:
     axes.invert_yaxis()
     axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
     axes.set_xlim(left=0)
-
-
-def _legible(label: str) -> str:
-    return "".join(each if each.isprintable() else "\ufffd" for each in label[:30])

@@ -1,8 +1,8 @@
 """A study as a colleague finds it in MLflow: runs named for what varied, a summary, and Optuna's plots."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,10 +14,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
+from hatesift.pipelines.card import markdown_table
 from hatesift.pipelines.evaluation.metrics import all_metrics
-from hatesift.pipelines.evaluation.scores import Scores, posts_of, run_link
+from hatesift.pipelines.evaluation.scores import Scores, posts_of
 from hatesift.pipelines.evaluation.speed import milliseconds
-from hatesift.pipelines.tracking import Run, client, open_run
+from hatesift.pipelines.tracking import Run, announce, client, open_run, run_link
 from hatesift.pipelines.train import log_inputs
 from hatesift.pipelines.training.split import Corpus
 from hatesift.pipelines.tuning.runners import Validated
@@ -81,18 +82,9 @@ class Record:
             run.log_params({f"searched.{key}": shown(each) for key, each in self._space.choices.items()})
             run.set_tag("hatesift.study", study.study_name)
             study.set_user_attr("run", [run.uri, run.id])
+        else:
+            announce(Run(*study.user_attrs["run"]))
         self.run = Run(*study.user_attrs["run"])
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Marks the trials that an interruption cuts short, this time or an earlier one."""
-        try:
-            with self.run.running():
-                yield
-        finally:
-            wanted = f"tags.mlflow.parentRunId = '{self.run.id}' and attributes.status = 'RUNNING'"
-            for child in client().search_runs([client().get_run(self.run.id).info.experiment_id], wanted):
-                client().set_terminated(child.info.run_id, "KILLED")
 
     def open_trial(self, trial: optuna.Trial) -> TrialRun:
         varied = self._space.describe(trial.params)
@@ -124,13 +116,13 @@ class Record:
         listed = sorted(self._study.best_trials if timed else complete, key=lambda trial: -trial.values[0])
         measure = "AUROC, less a hundredth of the loss" if self._recipe.train.choose_by == "auroc" else "loss, negated"
         heads = ["Trial", "Score", *["ms a post"] * timed, *self._space.choices]
-        rows = [heads, ["---"] * len(heads)]
+        rows = []
         for trial in listed[: 4 * _LISTED if timed else _LISTED]:
             star = " ★" if winner and trial.number == winner.number else ""
             values = [f"`{shown(value)}`" for value in self._space.changes(trial.params).values()]
             figures = outcome(trial.values).removesuffix("ms").split()
             rows.append([f"[#{trial.number}]({run_link(trial.user_attrs['run'])}){star}", *figures, *values])
-        table = "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)
+        table = markdown_table(heads, rows)
         title = "The Pareto front" if timed else "The best"
         return (
             f"**Open:** {' · '.join(links)}\n\n"

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -9,10 +10,10 @@ from sklearn import metrics as reference
 
 from hatesift import InputError
 from hatesift.core.tasks import Task
-from hatesift.fusion.locate import locate
+from hatesift.fusion.locate import Pinned, locate
 from hatesift.pipelines.evaluation.evaluate import evaluate
 from hatesift.pipelines.evaluation.groups import mentioned
-from hatesift.pipelines.evaluation.labelled import Selection
+from hatesift.pipelines.evaluation.labelled import Selection, judge_labelled
 from hatesift.pipelines.evaluation.metrics import task_metrics
 from hatesift.pipelines.promote import promote
 from hatesift.pipelines.tracking import client, open_run
@@ -66,6 +67,23 @@ def test_named_classes_answer_a_yes_or_no_task_unless_they_are_ambiguous(tmp_pat
         assert evaluate("starter", table(*labels), tmp_path, robustness=False)["accuracy"] == 1
     with pytest.raises(InputError, match="--positive"):
         evaluate("starter", table("a", "b"), tmp_path)
+
+
+@pytest.mark.parametrize("classes", [(2, 0, 1), (2.0, 0.0, 1.0), ("2", "0", "1")])
+def test_a_numbered_class_can_mean_yes(tmp_path, classes):
+    rows = [{"text": text, "label": label} for text, label in zip((H, B, B), classes, strict=True)]
+    selection = Selection(write_table(tmp_path / "t.jsonl", rows), positive=["2"])
+    assert judge_labelled(Pinned.of("starter"), selection).targets[:, 0].tolist() == [1, 0, 0]
+
+
+def test_labelled_posts_may_come_through_a_pipe():
+    ours, theirs = os.pipe()
+    with os.fdopen(theirs, "w") as pipe:
+        for text, label, split in ((H, "hateful", "test"), (B, "normal", "train"), (B, "normal", "test")):
+            print(json.dumps({"text": text, "label": label, "split": split}), file=pipe)
+    with os.fdopen(ours):
+        judged = judge_labelled(Pinned.of("starter"), Selection(f"/dev/fd/{ours}"))
+    assert (judged.split, judged.targets[:, 0].tolist()) == ("test", [1, 0])
 
 
 def test_an_alias_moves_only_past_the_gates(trained, tmp_path):

@@ -108,6 +108,16 @@ def test_a_trial_gains_nothing_from_the_weights_of_its_tasks_or_its_own_way_to_c
     assert len({round(run.data.metrics["best_score"], 6) for run in children(studied.run)}) == 1
 
 
+@pytest.mark.parametrize(("blank", "logs"), [(0, 1), (5, 2)])
+def test_a_study_logs_its_scores_again_only_to_pair_with_its_trials(here, classical, tmp_path, blank, logs):
+    rows = list(posts(90)) + [{"text": "", "label": "none", "split": "validation"}] * blank
+    job = classical("name=once", "tune.trials=1", data=write_table(tmp_path / "some-blank.jsonl", rows))
+    with mock.patch.object(Scores, "log", autospec=True, side_effect=Scores.log) as log:
+        run = tune(job).run
+    assert [call.args[1].id for call in log.call_args_list].count(run.id) == logs
+    assert Scores.logged(run.id).pairs_with(Scores.logged(children(run)[0].info.run_id))
+
+
 def test_a_latency_budget_chooses_from_the_pareto_front(here, classical, monkeypatch):
     def timed(stopwatch, recipe, *rest):
         assert measure(stopwatch, recipe, *rest) > 0

@@ -3,17 +3,19 @@
 import io
 import os
 import re
+import shutil
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import pyarrow as pa
 from pyarrow import fs
 
-from hatesift.core.environment import silence_dependencies
 from hatesift.core.errors import InputError
 
 STDIN = "-"
@@ -35,11 +37,56 @@ def filesystem(uri: str) -> tuple[fs.FileSystem, str]:
     scheme, _, path = uri.partition("://")
     if scheme == "file":
         return fs.FileSystem.from_uri(uri)
-    if scheme != "s3":
-        raise InputError(f"Cannot open {uri}: give a local path or an s3:// address.")
-    silence_dependencies()
-    # An S3 key is not percent-encoded, so only the bucket goes through the URI parser.
-    return fs.FileSystem.from_uri(f"s3://{path.partition('/')[0]}")[0], path.rstrip("/")
+    # A key is not percent-encoded, and a row may not name its own endpoint, so only the bucket is parsed as a URI.
+    bucket = path.partition("/")[0]
+    if scheme.lower() != "s3" or not re.fullmatch(r"[\w.-]+", bucket):
+        raise InputError("An address must be a local path, or s3://BUCKET/KEY.")
+    return _s3(bucket, *(value for name, value in os.environ.items() if name.startswith("AWS_"))), path.rstrip("/")
+
+
+@lru_cache(maxsize=64)
+def _s3(bucket: str, *settings: str) -> fs.FileSystem:
+    """Kept, since making one asks for the bucket's region."""
+    return fs.FileSystem.from_uri(f"s3://{bucket}")[0]
+
+
+def exists(uri: str) -> bool:
+    with reading(uri):
+        system, path = filesystem(uri)
+        return system.get_file_info(path).is_file
+
+
+def stamp(uri: str) -> tuple[int | None, int | None]:
+    """Changes when the file does."""
+    system, path = filesystem(uri)
+    found = system.get_file_info(path)
+    return found.size, found.mtime_ns
+
+
+def remove_file(uri: str) -> None:
+    system, path = filesystem(uri)
+    with suppress(FileNotFoundError):
+        system.delete_file(path)
+
+
+def remove_folder(uri: str) -> None:
+    system, path = filesystem(uri)
+    with suppress(FileNotFoundError):
+        system.delete_dir(path)
+
+
+def copy_file(source: str, target: str) -> None:
+    system, path = filesystem(source)
+    with reading(source), system.open_input_stream(path, None) as old, replacing(target) as new:
+        shutil.copyfileobj(old, new, 2**23)
+
+
+@contextmanager
+def local_copy(folder: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="hatesift-") as copy:
+        for name in files_under(folder):
+            copy_file(f"{folder}/{name}", f"{copy}/{name}")
+        yield Path(copy)
 
 
 def is_folder(uri: str) -> bool:
@@ -53,7 +100,7 @@ def is_folder(uri: str) -> bool:
 def files_under(uri: str) -> list[str]:
     """The paths below a folder, relative to it and sorted, without hidden files."""
     system, path = filesystem(uri)
-    entries = system.get_file_info(fs.FileSelector(path, recursive=True))
+    entries = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True))
     names = (entry.path[len(path) :].lstrip("/") for entry in entries if entry.type != fs.FileType.Directory)
     return sorted(name for name in names if not any(part.startswith((".", "__MACOSX")) for part in name.split("/")))
 
@@ -98,23 +145,31 @@ def open_text(uri: str) -> Iterator[TextIO]:
 @contextmanager
 def replacing(uri: str) -> Iterator[BinaryIO]:
     """Yields a file that takes the place of `uri` only if the block ends well. Missing folders are made."""
-    try:
+    with _writing(uri):
         system, path = filesystem(uri)
-        folder, _, name = path.rpartition("/")
-        draft = f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:8]}.part"
-        local = isinstance(system, fs.LocalFileSystem)
         if system.get_file_info(path).type not in (fs.FileType.NotFound, fs.FileType.File):
             raise InputError(f"Cannot write {uri}: it is a folder or a device. Give a file's name.")
-        if local:
-            Path(draft).parent.mkdir(parents=True, exist_ok=True)
-        file = Path(draft).open("wb") if local else system.open_output_stream(draft, compression=None)  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"Cannot write {uri}: {error.strerror or error}.") from None
+        local = isinstance(system, fs.LocalFileSystem)
+        # Arrow completes an upload even when the writer fails, so one starts only when the file is whole.
+        folder = Path(path).parent if local else Path(tempfile.gettempdir())
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f".{Path(path).name[:100]}.{uuid.uuid4().hex[:8]}.part"
+        file = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if local else 0o600), "wb")
     try:
         with file:
             yield file
-        system.move(draft, path)
-    except BaseException:
-        with suppress(OSError):
-            system.delete_file(draft)
-        raise
+        with _writing(uri):
+            if local:
+                draft.replace(path)
+            else:
+                fs.copy_files(str(draft), path, destination_filesystem=system, chunk_size=2**23)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {uri}: {error.strerror or error}.") from None
