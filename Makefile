@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install fetch demo test lint constraints
+.PHONY: install fetch demo test cluster-test bench lint constraints
 
 install: .venv/installed
 
@@ -22,6 +22,21 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+
+# Three Ray nodes, each a host of its own on a network that leads nowhere else. That takes root.
+cluster-test: install build/programs/bin/weed
+	@for program in bwrap ip; do command -v $$program > /dev/null || { echo "Install these first: bubblewrap iproute2 postgresql"; exit 1; }; done
+	PATH="$(CURDIR)/build/programs/bin:$$PATH" unshare --net $(BIN)/pytest -q tests/cluster
+
+# SeaweedFS, as the S3 server.
+build/programs/bin/weed:
+	micromamba create --quiet --yes --prefix build/programs --channel conda-forge seaweedfs
+
+# About 40 minutes of a quiet machine. DATA is the folder of the public sets, if `hatesift data get` did not store them.
+bench: install
+	for each in text_speed media_speed training_speed 'http_load --only speed'; do \
+	  set -- $$each; script=$$1; shift; $(BIN)/python benchmarks/$$script.py "$$@" $(if $(DATA),--data "$(DATA)") || exit; \
+	done
 
 # mypy and import-linter cannot follow the mapping in pyproject.toml, so they get the tree as it is installed.
 lint: install

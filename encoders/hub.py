@@ -79,12 +79,19 @@ def config_in(folder: Path) -> dict[str, Any]:
     return json.loads((folder / "config.json").read_bytes())
 
 
-def load_model(folder: Path, **options: Any) -> Any:
-    """The bare backbone in float32, without the library's report of the task heads that it left out."""
-    from transformers import AutoModel, logging
+def quiet() -> None:
+    """Spares users the library's progress bars, and its report of the task heads that it left out."""
+    from transformers import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+
+
+def load_model(folder: Path, **options: Any) -> Any:
+    """The bare backbone in float32."""
+    from transformers import AutoModel
+
+    quiet()
     if options.get("attn_implementation") == "sdpa":
         # Unasked, the library takes it where it can. Asked, it refuses the models that lack it, such as VisualBERT.
         del options["attn_implementation"]

@@ -6,8 +6,9 @@ are loaded when a file first needs them.
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from copy import deepcopy
 from typing import Any
 
 from hatesift.core.errors import HatesiftError, InputError
@@ -15,6 +16,8 @@ from hatesift.core.post import Media
 from hatesift.core.reading import CHANNELS_OF, Channel, Part, failed
 from hatesift.core.recipe import Recipe
 from hatesift.core.sections.media import VideoSettings
+from hatesift.encoders import hub
+from hatesift.encoders.handover import Decoded
 from hatesift.encoders.pieces import Damage, Picture, Piece, Request, Sound, TrackEnd, Unchanged
 from hatesift.encoders.sources import LargeFile, Loaded, content_hash, load
 from hatesift.encoders.worker import Worker
@@ -42,24 +45,18 @@ class MediaReader:
                 self._model(channel)
             child.wait_until_ready()
 
-    def read(self, modality: Media, item: str | Loaded, channels: Sequence[Channel] | None = None) -> Part:
+    def read(self, modality: Media, item: str | Loaded | Decoded, channels: Sequence[Channel] | None = None) -> Part:
         """A fault of the item gives a `failed` or `partial` part. One of ours, such as a missing model, is raised."""
         wanted = self._wanted(modality, channels)
-        limits = self._recipe.limits
-        part = Part(modality)
-        try:
-            loaded = load(item, limits)
-            request = self._request(modality, wanted)
-            with self._lock, closing(self._worker.run(limits.stall_s, decode_in_child, loaded, request)) as pieces:
-                self._gather(pieces, wanted, part)
-        except InputError as error:
-            return failed(modality, str(error))
-        except HatesiftError:
-            raise
-        except Exception as error:
-            # One odd file that trips a model must not end a job of a million.
-            logging.getLogger(__name__).exception("A model failed on one %s item.", modality)
-            return failed(modality, f"A model failed on this file ({type(error).__name__}).")
+        if isinstance(item, Decoded):
+            rest: list[Channel] = [channel for channel in wanted if channel != "writing"]
+            with self._lock:
+                part = self._attempt(item.pieces, rest, deepcopy(item.part))
+        else:
+            with self._lock, closing(self._pieces(modality, item, wanted)) as pieces:
+                part = self._attempt(pieces, wanted, Part(modality))
+        if part.status == "failed":
+            return part
         if not part.channels and part.status == "partial":
             return failed(modality, "The file is damaged, and nothing in it could be decoded.")
         if not part.channels and wanted and modality != "video":
@@ -67,6 +64,19 @@ class MediaReader:
         part.channels = [channel for channel in wanted if channel in part.channels]
         part.passages.sort(key=lambda passage: passage.source != "writing")
         return part
+
+    def decode(
+        self, modality: Media, item: str | Loaded, room: int, channels: Sequence[Channel] | None = None
+    ) -> Decoded | None:
+        """The half of `read` that needs no GPU. None if what is left for the other half passes `room` bytes."""
+        wanted = self._wanted(modality, channels)
+        decoded = Decoded(Part(modality), wanted)
+        with self._lock, closing(self._pieces(modality, item, wanted)) as pieces:
+            kept = decoded.keeping(pieces, self._side(wanted), room)
+            decoded.part = self._attempt(kept, ["writing"] if "writing" in wanted else [], decoded.part)
+        if decoded.part.status == "failed":
+            return Decoded(decoded.part, wanted)
+        return decoded if decoded.size <= room else None
 
     def close(self) -> None:
         with self._lock:
@@ -88,6 +98,37 @@ class MediaReader:
     def _every_s(self, modality: Media) -> float:
         """How often a moving picture is looked at."""
         return (self._recipe.video or VideoSettings()).every_s if modality == "video" else ANIMATION_EVERY_S
+
+    def _side(self, wanted: list[Channel]) -> tuple[int, int] | None:
+        """The size at which pictures are encoded, unless other models want them whole."""
+        sights = [channel for channel in wanted if channel in _SIGHTS]
+        if not sights or "seen" in sights:
+            return None
+        if (key := ("side", sights[0])) not in self._models:
+            from hatesift.encoders.image.pixels import input_size
+
+            settings: Any = self._recipe.settings_of(sights[0])
+            self._models[key] = input_size(hub.fetch(settings))
+        return self._models[key]
+
+    def _pieces(self, modality: Media, item: str | Loaded, wanted: list[Channel]) -> Generator[Piece, None, None]:
+        limits = self._recipe.limits
+        yield from self._worker.run(
+            limits.stall_s, decode_in_child, load(item, limits), self._request(modality, wanted)
+        )
+
+    def _attempt(self, pieces: Iterable[Piece], wanted: list[Channel], part: Part) -> Part:
+        try:
+            self._gather(pieces, wanted, part)
+        except InputError as error:
+            return failed(part.modality, str(error))
+        except HatesiftError:
+            raise
+        except Exception as error:
+            # One odd file that trips a model must not end a job of a million.
+            logging.getLogger(__name__).exception("A model failed on one %s item.", part.modality)
+            return failed(part.modality, f"A model failed on this file ({type(error).__name__}).")
+        return part
 
     def _gather(self, pieces: Iterable[Piece], wanted: list[Channel], part: Part) -> None:
         following: dict[Channel, Any] = {}

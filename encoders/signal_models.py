@@ -22,17 +22,12 @@ _LONGEST, _SHORTEST = 10 * SAMPLE_RATE, SAMPLE_RATE // 2
 
 
 def _load(kind: Any, folder: Path) -> Any:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    hub.quiet()
     model, found = kind.from_pretrained(folder, dtype="float32", use_safetensors=True, output_loading_info=True)
     # The library would fill them with noise. The mask's embedding is only for training.
     if lacking := sorted(name for name in found["missing_keys"] if not name.endswith("masked_spec_embed")):
         raise InputError(f"extras.signals: {type(model).__name__} needs weights that its files lack: {lacking[0]}.")
     return model
-
-
-def _device() -> str:
-    return "cuda" if runtime.has_gpu() else "cpu"
 
 
 class _Logits(torch.nn.Module):
@@ -76,34 +71,38 @@ def _squeezed(image: Image.Image, most_oblong: int) -> Image.Image:
 
 class _PictureClassifier:
     def __init__(self, folder: Path) -> None:
-        self._model = _load(transformers.AutoModelForImageClassification, folder).to(_device())
+        self._model = _load(transformers.AutoModelForImageClassification, folder).to(runtime.device())
         self._processor = transformers.AutoImageProcessor.from_pretrained(folder)
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        logits = self._model(**self._processor(_squeezed(image, 1), return_tensors="pt").to(_device())).logits
+        logits = self._model(**self._processor(_squeezed(image, 1), return_tensors="pt").to(runtime.device())).logits
         return chances(logits[0].cpu().numpy(), self._model.config.problem_type)
 
 
 class _TimmClassifier:
     def __init__(self, folder: Path) -> None:
-        self._model = hub.load_timm(folder).to(_device())
+        self._model = hub.load_timm(folder).to(runtime.device())
 
         from timm.data import create_transform, resolve_model_data_config
 
         self._transform = create_transform(**resolve_model_data_config(self._model))
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        return chances(self._model(self._transform(_squeezed(image, 1))[None].to(_device()))[0].cpu().numpy(), None)
+        return chances(
+            self._model(self._transform(_squeezed(image, 1))[None].to(runtime.device()))[0].cpu().numpy(), None
+        )
 
 
 class _Detector:
     def __init__(self, folder: Path) -> None:
-        self._model = _load(transformers.AutoModelForObjectDetection, folder).to(_device())
+        self._model = _load(transformers.AutoModelForObjectDetection, folder).to(runtime.device())
         self._processor = transformers.AutoImageProcessor.from_pretrained(folder)
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         """For each label, the score of the likeliest object that has it."""
-        output = self._model(**self._processor(_squeezed(image, _MOST_OBLONG), return_tensors="pt").to(_device()))
+        output = self._model(
+            **self._processor(_squeezed(image, _MOST_OBLONG), return_tensors="pt").to(runtime.device())
+        )
         [objects] = self._processor.post_process_object_detection(output, threshold=0)
         best = np.zeros(self._model.config.num_labels, np.float32)
         np.maximum.at(best, objects["labels"].cpu().numpy(), objects["scores"].cpu().numpy())
@@ -125,7 +124,7 @@ class SoundSignals:
 class _SoundClassifier:
     def __init__(self, model: SignalModel) -> None:
         folder = folder_of(model)
-        self._model = _load(transformers.AutoModelForAudioClassification, folder).to(_device())
+        self._model = _load(transformers.AutoModelForAudioClassification, folder).to(runtime.device())
         self._extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
@@ -133,5 +132,7 @@ class _SoundClassifier:
             import librosa
 
             samples = librosa.resample(samples, orig_sr=SAMPLE_RATE, target_sr=rate)
-        logits = self._model(**self._extractor(samples, sampling_rate=rate, return_tensors="pt").to(_device())).logits
+        logits = self._model(
+            **self._extractor(samples, sampling_rate=rate, return_tensors="pt").to(runtime.device())
+        ).logits
         return chances(logits[0].cpu().numpy(), self._model.config.problem_type)

@@ -4,8 +4,6 @@ import base64
 import binascii
 import hashlib
 import io
-import os
-import re
 import stat
 import tempfile
 import time
@@ -13,9 +11,8 @@ import weakref
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from hatesift.core.errors import InputError
@@ -52,7 +49,7 @@ def load(item: str | Loaded, limits: Limits) -> Loaded:
             case "http" | "https":
                 return _from_http(item, limits)
             case "s3":
-                return _from_s3(rest.removeprefix("//"), limits)
+                return _from_s3(item, limits)
             case "file":
                 from urllib.request import url2pathname
 
@@ -112,20 +109,11 @@ def _from_data_uri(rest: str, limits: Limits) -> bytes:
     return data
 
 
-@lru_cache(maxsize=64)
-def _s3(bucket: str, *endpoints: str | None) -> Any:
-    """Kept for each bucket and endpoint, since making one asks for the bucket's region."""
-    from pyarrow.fs import FileSystem
+def _from_s3(uri: str, limits: Limits) -> Loaded:
+    from hatesift.core.storage import filesystem
 
-    return FileSystem.from_uri(f"s3://{bucket}")[0]
-
-
-def _from_s3(path: str, limits: Limits) -> Loaded:
-    # A key is not percent-encoded, and a row may not name its own endpoint, so only the bucket is parsed as a URI.
-    if not re.match(r"[\w.-]+/", path):
-        raise InputError("An S3 address is s3://BUCKET/KEY.")
     try:
-        store = _s3(path.partition("/")[0], os.getenv("AWS_ENDPOINT_URL"), os.getenv("AWS_ENDPOINT_URL_S3"))
+        store, path = filesystem(uri)
         with store.open_input_file(path) as file:
             _check_size(file.size(), limits)
             return _gather(iter(lambda: file.read(8 * _BLOCK_BYTES), b""), limits)

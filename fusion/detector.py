@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from functools import partial
 from itertools import islice, repeat
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from hatesift.core.errors import InputError
 from hatesift.core.post import Item, Media, Post, as_post
 from hatesift.core.reading import Part, Reading
 from hatesift.core.verdict import Explain, Verdict
+from hatesift.encoders.handover import Ahead
 from hatesift.encoders.image.heat import HeatMapper
 from hatesift.encoders.media import MediaReader
 from hatesift.fusion.decide import Header
@@ -60,11 +62,11 @@ class Detector:
             self.judge(((Header(post.id, post.language), self.read(post)) for post in checked), explain=explain)
         )
 
-    def read(self, post: Post) -> Reading:
-        return read_post(post, self.folder.recipe, self._read_media)
+    def read(self, post: Post, ahead: Ahead | None = None) -> Reading:
+        return read_post(post, self.folder.recipe, partial(self._read_media, ahead or {}))
 
-    def _read_media(self, modality: Media, item: Item) -> Part:
-        part = self._media.read(modality, item)
+    def _read_media(self, ahead: Ahead, modality: Media, item: Item) -> Part:
+        part = self._media.read(modality, ahead.get((modality, item), item))
         if "pixels" not in part.channels:
             return part
         return _Pictured(**{each.name: getattr(part, each.name) for each in fields(part)}, item=item)

@@ -21,7 +21,7 @@ from hatesift.fusion.policy import Policy
 FORMAT = 2
 MANIFEST, CARD = "model.json", "README.md"
 FUSION_WEIGHTS, TEXT_WEIGHTS = "fusion.safetensors", "text.safetensors"
-MEMBERS, _MLFLOW = "members", "MLmodel"
+MEMBERS, MLFLOW = "members", "MLmodel"
 _MLMODEL = "flavors:\n  python_function:\n    loader_module: hatesift.fusion.pyfunc\n"
 
 
@@ -38,6 +38,19 @@ class Manifest(BaseModel):
     metrics: dict[str, Any] = Field(default_factory=dict)
 
 
+def read_manifest(path: Path) -> Manifest:
+    try:
+        stored = json.loads((path / MANIFEST).read_bytes())
+        if isinstance(stored, dict) and stored.get("format", FORMAT) not in range(1, FORMAT + 1):
+            raise InputError(
+                f"{path} has format {stored['format']}, and this hatesift reads up to {FORMAT}. Upgrade it."
+            )
+        return Manifest.model_validate(stored)
+    except (json.JSONDecodeError, UnicodeDecodeError, ValidationError) as error:
+        cause = describe(error) if isinstance(error, ValidationError) else "it is not JSON"
+        raise InputError(f"{path / MANIFEST} is damaged: {cause}") from None
+
+
 @dataclass
 class ModelFolder:
     path: Path
@@ -47,16 +60,7 @@ class ModelFolder:
     def open(cls, path: Path) -> "ModelFolder":
         if not (path / MANIFEST).is_file():
             raise InputError(f"{path} is not a model folder: it has no {MANIFEST}.")
-        try:
-            stored = json.loads((path / MANIFEST).read_bytes())
-            if isinstance(stored, dict) and stored.get("format", FORMAT) not in range(1, FORMAT + 1):
-                raise InputError(
-                    f"{path} has format {stored['format']}, and this hatesift reads up to {FORMAT}. Upgrade it."
-                )
-            folder = cls(path, Manifest.model_validate(stored))
-        except (json.JSONDecodeError, UnicodeDecodeError, ValidationError) as error:
-            cause = describe(error) if isinstance(error, ValidationError) else "it is not JSON"
-            raise InputError(f"{path / MANIFEST} is damaged: {cause}") from None
+        folder = cls(path, read_manifest(path))
         # Without this check, the published backbone would quietly stand in for a tuned one.
         for name in folder.manifest.weights:
             if not (path / name).is_file():
@@ -67,12 +71,12 @@ class ModelFolder:
     def list_weights(self) -> None:
         """Takes every file in a new folder into the manifest."""
         files = (path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if path.is_file())
-        self.manifest.weights = sorted(set(files) - {MANIFEST, CARD, _MLFLOW})
+        self.manifest.weights = sorted(set(files) - {MANIFEST, CARD, MLFLOW})
 
     def save_manifest(self) -> None:
         self.manifest.format = FORMAT
         (self.path / MANIFEST).write_text(self.manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        (self.path / _MLFLOW).write_text(_MLMODEL)
+        (self.path / MLFLOW).write_text(_MLMODEL)
 
     def copy_to(self, target: Path) -> "ModelFolder":
         """Replaces the model at `target`, and leaves any other files there alone."""
@@ -84,11 +88,14 @@ class ModelFolder:
         for name in (MANIFEST, TEXT_WEIGHTS):
             (target / name).unlink(missing_ok=True)
         shutil.rmtree(target / MEMBERS, ignore_errors=True)
-        for name in (_MLFLOW, *self.manifest.weights, CARD, MANIFEST):
-            if (self.path / name).is_file():
-                (target / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self.path / name, target / name)
+        for name in self.files:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self.path / name, target / name)
         return ModelFolder.open(target)
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in (MLFLOW, *self.manifest.weights, CARD, MANIFEST) if (self.path / name).is_file()]
 
     @property
     def recipe(self) -> Recipe:
@@ -119,8 +126,6 @@ def check_destination(target: Path | None) -> None:
     """A model may replace a model, but never anything else."""
     if target is None or not target.exists():
         return
-    ours = (target / FUSION_WEIGHTS).is_file() or (
-        (mark := target / _MLFLOW).is_file() and mark.read_text() == _MLMODEL
-    )
+    ours = (target / FUSION_WEIGHTS).is_file() or ((mark := target / MLFLOW).is_file() and mark.read_text() == _MLMODEL)
     if not target.is_dir() or (any(target.iterdir()) and not ours):
         raise InputError(f"{target} exists and is not a model folder. Give a new or empty folder.")

@@ -1,4 +1,4 @@
-"""Turns the name of a model into its folder: `starter`, a path, or `models:/NAME@ALIAS`."""
+"""Turns the name of a model into its folder: `starter`, a path, an s3:// address, or `models:/NAME@ALIAS`."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hatesift.core.environment import home, tracking_uri
 from hatesift.core.errors import HatesiftError, InputError, unknown
 from hatesift.encoders.hub import made_once
-from hatesift.fusion.folder import MANIFEST, ModelFolder
+from hatesift.fusion.folder import CARD, MANIFEST, MLFLOW, ModelFolder, read_manifest
 
 STARTER = "starter"
 _REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>[^/@]+)|/(?P<version>\d+|latest))")
@@ -20,6 +20,8 @@ def locate(model: str | os.PathLike[str] = STARTER) -> ModelFolder:
     name = os.fspath(model)
     if name.startswith("models:"):
         return ModelFolder.open(_download(name))
+    if "://" in name:
+        return ModelFolder.open(_fetch(name.rstrip("/")))
     path = Path(name).expanduser().resolve()
     if not path.is_dir():
         beside = [str(Path(name).parent / found.parent.name) for found in path.parent.glob(f"*/{MANIFEST}")]
@@ -31,7 +33,7 @@ def fixed_name(model: str) -> str:
     """A name for the same model that does not depend on an alias or on the working folder."""
     if model.startswith("models:"):
         return "models:/{}/{}".format(*registered_version(model))
-    return model if model == STARTER else str(locate(model).path)
+    return model if model == STARTER or "://" in model else str(locate(model).path)
 
 
 class Pinned(NamedTuple):
@@ -77,6 +79,32 @@ def registered_version(uri: str) -> tuple[str, str, str]:
     if number not in versions:
         raise unknown(f"version of '{name}'", number, versions)
     return name, number, versions[number].source
+
+
+def store(folder: ModelFolder, place: str) -> None:
+    """Copies a model to a local or an s3:// folder. Its manifest goes first and comes last, as in `copy_to`."""
+    from hatesift.core.storage import copy_file, remove_file
+
+    remove_file(f"{place}/{MANIFEST}")
+    for name in folder.files:
+        copy_file(str(folder.path / name), f"{place}/{name}")
+
+
+def _fetch(place: str) -> Path:
+    from hatesift.core.storage import copy_file, exists, open_text, stamp
+
+    if not exists(manifest := f"{place}/{MANIFEST}"):
+        raise InputError(f"{place} is not a model folder: it has no {MANIFEST}.")
+    with open_text(manifest) as file:
+        stored = file.read()
+
+    def fetch_into(folder: Path) -> None:
+        (folder / MANIFEST).write_bytes(stored.encode())
+        for name in (CARD, MLFLOW, *read_manifest(folder).weights):
+            if exists(f"{place}/{name}"):
+                copy_file(f"{place}/{name}", str(folder / name))
+
+    return made_once("stored", [place, stored, stamp(manifest)], fetch_into)
 
 
 def _download(uri: str) -> Path:

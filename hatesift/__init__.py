@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hatesift.core.environment import silence_dependencies
+from hatesift.core.environment import set_defaults
 
 if TYPE_CHECKING:
     from hatesift.core.errors import InputError
@@ -16,7 +16,7 @@ __all__ = ["Detector", "InputError", "Post", "Verdict"]
 _HOMES = {"Detector": "fusion.detector", "InputError": "core.errors", "Post": "core.post", "Verdict": "core.verdict"}
 
 # Every process that runs our code passes here before it imports a library that reads the switches.
-silence_dependencies()
+set_defaults()
 
 
 def __getattr__(name: str) -> Any:

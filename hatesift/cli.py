@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hatesift.commands import compare, data, demo, judge, learn, manage, review, serve, trends, watch
+from hatesift.commands import compare, data, demo, judge, learn, manage, review, serve, submit, trends, watch
 
 app = typer.Typer(
     help="Hate-speech detection for text, memes, audio, video and live streams.",
@@ -29,6 +29,7 @@ for command in (
     manage.ui,
     serve.serve,
     watch.watch,
+    submit.submit,
     trends.trends,
 ):
     app.command()(command)

@@ -10,10 +10,12 @@ from hatesift.core.errors import InputError
 from hatesift.core.post import Media
 from hatesift.core.reading import CHANNELS_OF, SOURCES, Channel, Part, failed
 from hatesift.core.recipe import Recipe
+from hatesift.core.storage import exists
 from hatesift.encoders import runtime
+from hatesift.encoders.handover import Decoded
 from hatesift.encoders.media import Loaded, MediaReader, content_hash, load
 from hatesift.pipelines.packing import pack, unpack
-from hatesift.pipelines.shards import exists, read_table, storage, write_table
+from hatesift.pipelines.shards import read_table, storage, write_table
 
 # Part of every cache key. Raise it when the same bytes and settings would be read differently.
 READER_VERSION = 1
@@ -22,24 +24,44 @@ READER_VERSION = 1
 class CachedMediaReader(MediaReader):
     """Each channel is stored apart, so that a words-only recipe reuses what a fused one read, and the reverse."""
 
-    def __init__(self, recipe: Recipe, threads: int) -> None:
+    def __init__(self, recipe: Recipe, threads: int, on_gpu: bool | None = None) -> None:
+        """`on_gpu` says where the encoders run, if that is on another node."""
         super().__init__(recipe, threads)
-        self.recipe = recipe
+        self._on_gpu = runtime.has_gpu() if on_gpu is None else on_gpu
         # The content hash of each item read, and how many had to be decoded. The caller may reset them.
         self.hashes: list[str] = []
         self.decoded = 0
 
-    def read(self, modality: Media, item: str | Loaded, channels: Sequence[Channel] | None = None) -> Part:
+    def decode(
+        self, modality: Media, item: str | Loaded, room: int, channels: Sequence[Channel] | None = None
+    ) -> Decoded | None:
         try:
-            loaded = load(item, self.recipe.limits)
+            loaded = load(item, self._recipe.limits)
         except InputError as error:
-            return failed(modality, str(error))
-        self.hashes.append(content := content_hash(loaded))
-        places = {each: self._place(modality, each, content) for each in channels or self.recipe.channels(modality)}
-        found = {channel: _load(place) for channel, place in places.items() if exists(place)}
-        if missing := [channel for channel in places if channel not in found]:
+            return Decoded(failed(modality, str(error)), [])
+        places = self._places(modality, content := content_hash(loaded), channels)
+        missing = [channel for channel, place in places.items() if not exists(place)]
+        decoded = super().decode(modality, loaded, room, missing) if missing else Decoded(Part(modality), [])
+        return decoded and replace(decoded, content=content)
+
+    def read(self, modality: Media, item: str | Loaded | Decoded, channels: Sequence[Channel] | None = None) -> Part:
+        if isinstance(item, Decoded):
+            if not item.content:
+                return item.part
+            places = self._places(modality, content := item.content, channels)
+            missing = [channel for channel in places if channel in item.channels]
+        else:
+            try:
+                item = load(item, self._recipe.limits)
+            except InputError as error:
+                return failed(modality, str(error))
+            places = self._places(modality, content := content_hash(item), channels)
+            missing = [channel for channel, place in places.items() if not exists(place)]
+        self.hashes.append(content)
+        found = {channel: _load(place) for channel, place in places.items() if channel not in missing}
+        if missing:
             self.decoded += 1
-            part = super().read(modality, loaded, missing)
+            part = super().read(modality, item, missing)
             # The cause of a failure may pass, as when the machine was too busy to decode in time.
             if part.status == "failed":
                 return part
@@ -48,14 +70,17 @@ class CachedMediaReader(MediaReader):
                 _store(found[channel], places[channel])
         return _joined(modality, [found[channel] for channel in places])
 
+    def _places(self, modality: Media, content: str, channels: Sequence[Channel] | None) -> dict[Channel, str]:
+        return {each: self._place(modality, each, content) for each in channels or self._recipe.channels(modality)}
+
     def _place(self, modality: Media, channel: Channel, content: str) -> str:
-        settings = self.recipe.settings_of(channel)
+        settings = self._recipe.settings_of(channel)
         assert settings
         # A top and a valence are used on what is read, and do not change it.
         read = settings.model_dump_json(exclude={"top": True, "models": {"__all__": {"valence"}}})
         if channel == "seen":
             read += f" {self._every_s(modality)}"
-        device = channel not in SOURCES and runtime.has_gpu()
+        device = channel not in SOURCES and self._on_gpu
         key = hashlib.sha256(f"{READER_VERSION} {device} {read}".encode()).hexdigest()[:12]
         return storage("features", f"{modality}-{channel}-{key}", content[:2], f"{content}.parquet")
 

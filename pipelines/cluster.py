@@ -10,10 +10,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 
-from hatesift.core.environment import compiled_home, cores, home
+from hatesift.core.capacity import Capacity
+from hatesift.core.environment import compiled_home, cores, home, shared_settings
+from hatesift.core.errors import HatesiftError
 
 
 def on_cluster() -> bool:
@@ -24,11 +27,11 @@ def configure_ray(*, private: bool) -> None:
     """Sets what Ray reads as it is imported, so this must come first."""
     # Ray opens ports that cannot be confined to loopback.
     os.environ["RAY_AUTH_MODE"] = "token"
+    # Ray's core reports as errors things that Ray Data does on purpose.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "info" if os.environ.get("HATESIFT_KEEP_RAY_LOGS") else "fatal")
     if private:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray then binds to loopback.
-        # Ray's core reports as errors things that Ray Data does on purpose.
-        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "info" if os.environ.get("HATESIFT_KEEP_RAY_LOGS") else "fatal")
         os.environ.setdefault("RAY_worker_niceness", "0")
 
 
@@ -41,10 +44,39 @@ def ray_session() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    if on_cluster():
-        with ray.init(logging_level=logging.ERROR):
-            yield
-        return
+    with _joined() if on_cluster() else _private():
+        yield
+
+
+def _init(for_workers: dict[str, str], **options: Any) -> None:
+    import ray
+
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    # A worker that has reserved no GPU must not see one.
+    runtime = {"env_vars": for_workers | {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}}
+    ray.init(log_to_driver=False, logging_level=logging.ERROR, runtime_env=runtime, **options)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler aborts without cleaning up.
+
+
+@contextmanager
+def _joined() -> Iterator[None]:
+    import ray
+
+    os.environ["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"  # Or Ray refuses a variable that the job has set too.
+    try:
+        _init(shared_settings())
+    except ConnectionError as error:
+        raise HatesiftError(f"Cannot join the cluster at RAY_ADDRESS: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _private() -> Iterator[None]:
+    import ray
 
     # Sockets go in here, and their paths may not pass about 100 bytes.
     scratch = Path(tempfile.mkdtemp(prefix="hatesift-", dir="/tmp"))
@@ -53,22 +85,17 @@ def ray_session() -> Iterator[None]:
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     for_workers = {"HOME": str(Path.home()), "HATESIFT_HOME": str(home()), "HATESIFT_COMPILED": str(compiled_home())}
     earlier = set(psutil.Process().children())
-    on_terminate = signal.getsignal(signal.SIGTERM)
     os.environ["HOME"] = str(scratch)
     try:
-        ray.init(
+        _init(
+            for_workers,
             address="local",
             num_cpus=cores(),
             include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-            runtime_env={"env_vars": for_workers},
             _temp_dir=str(scratch),
         )
     finally:
         os.environ["HOME"] = for_workers["HOME"]
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler aborts without cleaning up.
     started = set(psutil.Process().children()) - earlier
     try:
         yield
@@ -91,9 +118,8 @@ def _end(processes: list[psutil.Process]) -> None:
     psutil.wait_procs(processes, timeout=0.5)
 
 
-def resources() -> tuple[int, int]:
-    """The cluster's CPUs and GPUs."""
+def capacity(*, now: bool = False) -> Capacity:
+    """What the cluster may grow to, or what is up `now`."""
     import ray
 
-    total = ray.cluster_resources()
-    return int(total.get("CPU", 0)), int(total.get("GPU", 0))
+    return Capacity.at_most(ray.nodes()) if on_cluster() and not now else Capacity.now(ray.nodes())

@@ -17,23 +17,26 @@ from hatesift.core.errors import InputError
 from hatesift.core.post import Post
 from hatesift.core.reading import SENSES, Part, Reading, Sense, Span, passages_of
 from hatesift.core.recipe import Recipe
+from hatesift.core.storage import exists
 from hatesift.core.tasks import clean_label
 from hatesift.encoders import runtime
+from hatesift.encoders.handover import Ahead
 from hatesift.encoders.text.encoder import TextEncoder
 from hatesift.fusion.decide import language_of
 from hatesift.fusion.extras import Extras, Fitted
 from hatesift.fusion.locate import locate
 from hatesift.fusion.model import Model, open_model
 from hatesift.fusion.read import plan, read_post
-from hatesift.pipelines import shards
+from hatesift.pipelines import pool, shards
 from hatesift.pipelines.cache import READER_VERSION, CachedMediaReader
-from hatesift.pipelines.cluster import ray_session, resources
+from hatesift.pipelines.cluster import capacity, on_cluster, ray_session
 from hatesift.pipelines.data.cheap_checks import CheapChecks
 from hatesift.pipelines.data.columns import clean_name
 from hatesift.pipelines.data.rows import Row, stable_hash
 from hatesift.pipelines.data.sources import labelled_rows, with_metadata
 from hatesift.pipelines.packing import pack, unpack
 from hatesift.pipelines.progress import Faults, progress_bar, say
+from hatesift.pipelines.sharing import with_shared_media
 
 _SPANS = TypeAdapter(list[Span])
 _STAGED = pa.schema(dict.fromkeys(["where", "post", "split", "labels", "rationale", "domain"], pa.string()))
@@ -54,6 +57,7 @@ class Shard:
     uri: str
     source: int
     rows: int
+    media: bool = False
 
 
 @dataclass
@@ -85,15 +89,23 @@ def _altering(recipe: Recipe) -> list[str]:
 
 @contextmanager
 def prepared_on_ray(recipe: Recipe, sets_folder: str | None) -> Iterator[Prepared]:
-    """A mistake in a table shows before Ray starts. If Ray was needed, it stays up inside the block."""
+    """A mistake in a table shows before a private Ray starts. If Ray was needed, it stays up inside the block."""
     with ExitStack() as stack:
         with shards.scratch_folder() as scratch:
-            staged = list(_stage(recipe, sets_folder, feature_settings(recipe), scratch))
-            prepared = Prepared(staged, 0, runtime.has_gpu())
+            if on_cluster():
+                stack.enter_context(ray_session())
+            on_gpu = capacity().gpus > 0 if on_cluster() else runtime.has_gpu()
+            staged = list(_stage(recipe, sets_folder, on_gpu, scratch))
+            prepared = Prepared(staged, 0, on_gpu)
             if pending := [shard for shard in staged if shard.uri.startswith(scratch)]:
                 stack.enter_context(ray_session())
-                prepared.on_gpu = resources()[1] > 0
-                made = shards.run_on_ray([shard.uri for shard in pending], partial(_Featurizer, recipe))
+                media = any(shard.media for shard in pending)
+                made = pool.run_on_ray(
+                    [shard.uri for shard in pending],
+                    partial(_Featurizer, recipe, on_gpu),
+                    encodes=bool(media or recipe.cached_text or recipe.train.teacher or recipe.extras.signals),
+                    media=media,
+                )
                 with progress_bar("Preparing", sum(shard.rows for shard in pending)) as advance:
                     for shard, result in zip(pending, made, strict=True):
                         shard.uri, decoded = json.loads(result)
@@ -103,7 +115,8 @@ def prepared_on_ray(recipe: Recipe, sets_folder: str | None) -> Iterator[Prepare
         yield prepared
 
 
-def _stage(recipe: Recipe, sets_folder: str | None, settings: str, scratch: str) -> Iterator[Shard]:
+def _stage(recipe: Recipe, sets_folder: str | None, on_gpu: bool, scratch: str) -> Iterator[Shard]:
+    settings = feature_settings(recipe)
     checks, faults, kept = CheapChecks(list(recipe.tasks)), Faults(), 0
 
     def usable(rows: Iterator[Row]) -> Iterator[tuple[Post, dict[str, Any]]]:
@@ -118,14 +131,14 @@ def _stage(recipe: Recipe, sets_folder: str | None, settings: str, scratch: str)
         rows = usable(labelled_rows(source, recipe.tasks, sets_folder))
         for batch in shards.in_shards(rows, lambda pair: pair[0]):
             records = [record for _, record in batch]
-            name = hashlib.sha256(json.dumps([settings, runtime.has_gpu(), records]).encode()).hexdigest()[:32]
+            name = hashlib.sha256(json.dumps([settings, on_gpu, records]).encode()).hexdigest()[:32]
             uri = _prepared_place(name)
             # A media file may have changed under the same name, so its shard is put together again, from the cache.
-            if any(any(post.media()) for post, _ in batch) or not shards.exists(uri):
+            if (media := any(any(post.media()) for post, _ in batch)) or not exists(uri):
                 uri = f"{scratch}/{name}.parquet"
                 shards.write_table(pa.Table.from_pylist(records, _STAGED), uri)
             kept += len(batch)
-            yield Shard(uri, index, len(batch))
+            yield Shard(uri, index, len(batch), media)
     faults.report("left out")
     for warning in checks.warnings():
         say(f"Warning: {warning}")
@@ -145,7 +158,7 @@ def _staged_row(row: Row, recipe: Recipe) -> tuple[Post, dict[str, Any]]:
     return row.post, {
         "domain": None if domain is None else str(domain),
         "where": row.where,
-        "post": shards.post_json(row.post, metadata=bool(recipe.extras.columns)),
+        "post": shards.post_json(with_shared_media(row.post), metadata=bool(recipe.extras.columns)),
         "split": row.split,
         "labels": json.dumps(labels),
         "rationale": _rationale(row.fields.get("rationale")) if recipe.text and recipe.text.rationales else None,
@@ -166,9 +179,9 @@ def _prepared_place(name: str) -> str:
 
 
 class _Featurizer:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, on_gpu: bool) -> None:
         self._recipe = recipe
-        self._media = CachedMediaReader(recipe, threads=1)
+        self._media = CachedMediaReader(recipe, 1, on_gpu)
         self._extras, self._altering = Extras(recipe.extras, Fitted()), _altering(recipe)
 
     @cached_property
@@ -178,12 +191,18 @@ class _Featurizer:
         weights = locate(parent).text_weights if parent else None
         return TextEncoder(self._recipe.text, weights, 1, on_gpu=runtime.has_gpu())
 
-    def __call__(self, shard: str) -> str:
+    def decode(self, shard: str) -> Ahead:
+        posts = shards.read_table(shard, ["post"])["post"].to_pylist()
+        return pool.decode_ahead(list(map(Post.model_validate_json, posts)), self._recipe, self._media)
+
+    def __call__(self, shard: str, ahead: Ahead) -> str:
         rows, readings, media = shards.read_table(shard).to_pylist(), [], self._media
         every_hash, media.decoded = [], 0
         for row in rows:
             post, media.hashes = Post.model_validate_json(row.pop("post")), []
-            readings.append(reading := read_post(post, self._recipe, media.read))
+            readings.append(
+                reading := read_post(post, self._recipe, lambda *item: media.read(item[0], ahead.get(item, item[1])))
+            )
             every_hash += media.hashes
             row["content"] = stable_hash(json.dumps([(post.text or "").casefold().split(), sorted(media.hashes)]))
             row["language"] = language_of(post.language, reading)

@@ -17,13 +17,14 @@ from hatesift.core.plugins import load_plugin, trust
 from hatesift.core.recipe import Recipe
 from hatesift.core.sections.training import DataSource
 from hatesift.core.settings import Settings
+from hatesift.core.storage import absolute, is_uri, open_text
 from hatesift.encoders import hub
 from hatesift.fusion.locate import STARTER, fixed_name, locate
 from hatesift.pipelines.data.columns import clean_name
 from hatesift.pipelines.data.public_sets import public_set
 from hatesift.pipelines.data.sources import holds_sets, labelled_rows
-from hatesift.pipelines.data.storage import absolute, is_uri, open_text
 from hatesift.pipelines.data.tables import read_rows
+from hatesift.pipelines.sharing import shared_file, shared_model
 
 Shape = TypeVar("Shape", bound=Settings)
 BUNDLED = Path(str(files("hatesift.recipes")))
@@ -41,12 +42,18 @@ class Job:
     sets_folder: str | None = None
 
 
+def parted(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
+    """The recipe that a command's words start with, if any, and the overrides."""
+    named = bool(words) and ("=" not in words[0] or Path(words[0]).is_file())
+    return words[0] if named else None, words[named:]
+
+
 def load_job(
     name: str | None, data: str | None, overrides: Sequence[str] = (), columns: Mapping[str, str] | None = None
 ) -> Job:
     if name is None and data is None:
         raise InputError("Give a recipe, or a table with --data.")
-    values = _read(name) if name else _suited_to(str(data), columns)
+    values = read_recipe(name) if name else _suited_to(str(data), columns)
     recipe = validate(Recipe, overridden(values, overrides), name or "The recipe")
     sets = [source.set for source in recipe.data if source.set]
     for each in sets:
@@ -88,7 +95,7 @@ def readied(recipe: Recipe) -> Recipe:
         load_plugin(path)
     for section in (recipe.text, recipe.classical):
         if section and section.vectors and section.vectors.file:
-            section.vectors.file = absolute(section.vectors.file)
+            section.vectors.file = shared_file(absolute(section.vectors.file))
     return recipe
 
 
@@ -173,7 +180,7 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"(?i)(true|f
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"\d+[eE][-+]?\d+$"), list("0123456789"))
 
 
-def _read(name: str) -> dict[str, Any]:
+def read_recipe(name: str) -> dict[str, Any]:
     bundled = {path.stem: path for path in BUNDLED.glob("*.yaml")}
     path = Path(name).expanduser()
     if not path.is_file():
@@ -218,11 +225,11 @@ def _inherit(recipe: Recipe) -> None:
     """Fixes which versions a recipe starts from and learns from, and checks that they fit it."""
     train = recipe.train
     if train.teacher:
-        train.teacher.model = fixed_name(train.teacher.model)
+        train.teacher.model = shared_model(fixed_name(train.teacher.model))
     if not train.start_from or not recipe.text or recipe.classical:
         train.start_from = None
         return
-    train.start_from = fixed_name(train.start_from)
+    train.start_from = shared_model(fixed_name(train.start_from))
     parent, text = locate(train.start_from).recipe.text, recipe.text
     if parent is None or not locate(train.start_from).recipe.neural:
         raise InputError(f"train.start_from: {train.start_from} has no text encoder to start from.")

@@ -1,15 +1,15 @@
-"""Cuts a stream of rows into shards of equal cost, and has Ray Data run a pool of actors over them.
+"""Cuts a stream of rows into shards of equal cost.
 
 Shards travel through storage, not through the driver, so memory stays flat however large the set is.
 """
 
 import json
-import logging
 import os
+import socket
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, Protocol, TypeVar
+from contextlib import contextmanager
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,8 +17,7 @@ import pyarrow.parquet as pq
 from hatesift.core.environment import home
 from hatesift.core.errors import HatesiftError
 from hatesift.core.post import Post, as_uri
-from hatesift.pipelines.cluster import resources
-from hatesift.pipelines.data.storage import absolute, filesystem, replacing
+from hatesift.core.storage import absolute, filesystem, remove_folder, replacing
 
 T = TypeVar("T")
 
@@ -33,20 +32,9 @@ def storage(*names: str) -> str:
     return "/".join([absolute(os.environ.get("HATESIFT_STORAGE") or str(home())), *names])
 
 
-def exists(uri: str) -> bool:
-    system, path = filesystem(uri)
-    return system.get_file_info(path).is_file
-
-
-def remove_folder(uri: str) -> None:
-    system, path = filesystem(uri)
-    with suppress(FileNotFoundError):
-        system.delete_dir(path)
-
-
 @contextmanager
-def scratch_folder() -> Iterator[str]:
-    folder = storage("scratch", uuid.uuid4().hex)
+def scratch_folder(name: str | None = None) -> Iterator[str]:
+    folder = name or storage("scratch", uuid.uuid4().hex)
     try:
         yield folder
     finally:
@@ -60,8 +48,14 @@ def write_table(table: pa.Table, uri: str) -> None:
 
 def read_table(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
     system, path = filesystem(uri)
-    with system.open_input_file(path) as file:
-        return pq.ParquetFile(file).read(columns, use_threads=False)
+    try:
+        with system.open_input_file(path) as file:
+            return pq.ParquetFile(file).read(columns, use_threads=False)
+    except OSError as error:
+        raise HatesiftError(
+            f"{socket.gethostname()} cannot read {uri}: {error}. Every node must reach HATESIFT_STORAGE, so on a "
+            "cluster it is s3://BUCKET/FOLDER or a shared disk."
+        ) from None
 
 
 def cost(post: Post | None) -> int:
@@ -88,48 +82,3 @@ def post_json(post: Post, *, metadata: bool) -> str:
     for modality, _ in post.media():
         fields[modality] = [as_uri(item) for item in getattr(post, modality)]
     return json.dumps(fields, ensure_ascii=False)
-
-
-class Stage(Protocol):
-    def __call__(self, shard: str) -> str:
-        """Takes a shard's address, and returns the address of what was made of it."""
-
-
-class _Actor:
-    def __init__(self, build: Callable[[], Stage]) -> None:
-        self._build = build
-        self._stage: Stage | None = None
-
-    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        try:
-            self._stage = self._stage or self._build()
-            return {"made": [self._stage(str(shard)) for shard in batch["item"]], "error": [""] * len(batch["item"])}
-        except HatesiftError as error:
-            # As a value, the message reaches the user without pages of Ray's traceback around it.
-            return {"made": [""], "error": [str(error)]}
-
-
-def run_on_ray(shards: Sequence[str], build: Callable[[], Stage]) -> Iterator[str]:
-    """What each shard became, in order. Each actor has one core, and a GPU where the cluster has any."""
-    import ray.data
-
-    cpus, gpus = resources()
-    # Decoding needs cores more than encoders need a whole GPU, so up to four actors share each.
-    actors = max(1, min(len(shards), cpus, 4 * gpus or cpus))
-    context = ray.data.DataContext.get_current()
-    context.execution_options.preserve_order = True
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
-    context.enable_progress_bars = context.print_on_execution_start = False
-    dataset = ray.data.from_items(list(shards), override_num_blocks=len(shards)).map_batches(
-        _Actor,
-        fn_constructor_args=(build,),
-        batch_size=1,
-        compute=ray.data.ActorPoolStrategy(size=actors),
-        num_cpus=1,
-        num_gpus=0.25 if gpus else 0,
-    )
-    for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
-        for made, error in zip(batch["made"], batch["error"], strict=True):
-            if error:
-                raise HatesiftError(str(error))
-            yield str(made)

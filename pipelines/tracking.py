@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,6 +16,8 @@ from filelock import FileLock
 from hatesift.core.environment import home, tracking_uri
 from hatesift.core.recipe import Recipe
 from hatesift.fusion.folder import ModelFolder
+from hatesift.pipelines.progress import say
+from hatesift.pipelines.watchman import end_killed, end_silent_runs, watched
 
 
 @cache
@@ -41,6 +44,14 @@ def flatten(values: Mapping[str, Any], separator: str, prefix: str = "") -> dict
     return flat
 
 
+def settings_of(recipe: Recipe) -> dict[str, Any]:
+    return flatten(recipe.model_dump(mode="json", exclude={"description", "tune", "limits"}), ".")
+
+
+def experiment_name() -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or "hatesift"
+
+
 def _key(name: str) -> str:
     """MLflow allows few characters in a key, and users name tasks as they like."""
     return "".join(character if character.isalnum() or character in "_-. /" else "_" for character in name)[:250]
@@ -61,9 +72,11 @@ class Run:
         )
 
     def log_recipe(self, recipe: Recipe) -> None:
-        values = recipe.model_dump(mode="json")
-        self.log_params(flatten({key: values[key] for key in values.keys() - {"description", "tune", "limits"}}, "."))
-        self.log_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "recipe.yaml")
+        self.log_params(settings_of(recipe))
+        self.log_yaml(recipe, "recipe.yaml")
+
+    def log_yaml(self, recipe: Recipe, name: str) -> None:
+        self.log_text(yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True), name)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int = 0) -> None:
         from mlflow.entities import Metric
@@ -86,13 +99,15 @@ class Run:
         """Leaves the run marked by how the block ended."""
         store, status = _client(self.uri), "FINISHED"
         store.update_run(self.id, "RUNNING")
-        try:
-            yield self
-        except BaseException as error:
-            status = "FAILED" if isinstance(error, Exception) else "KILLED"
-            raise
-        finally:
-            store.set_terminated(self.id, status)
+        with watched(store, self.id):
+            try:
+                yield self
+            except BaseException as error:
+                status = "FAILED" if isinstance(error, Exception) else "KILLED"
+                raise
+            finally:
+                store.set_terminated(self.id, status)
+                end_killed(store, self.id)
 
     def register(self, folder: ModelFolder) -> str:
         """Stores the folder as a new version of the model named like its recipe, and returns that version's address."""
@@ -108,7 +123,7 @@ class Run:
 
 
 def open_run(name: str, kind: str, parent: Run | None = None) -> Run:
-    store, experiment = client(), os.environ.get("MLFLOW_EXPERIMENT_NAME") or "hatesift"
+    store, experiment = client(), experiment_name()
     with FileLock(home() / "mlflow.lock"):
         if found := store.get_experiment_by_name(experiment):
             experiment_id = found.experiment_id
@@ -117,4 +132,19 @@ def open_run(name: str, kind: str, parent: Run | None = None) -> Run:
             served = tracking_uri().startswith("http")
             experiment_id = store.create_experiment(experiment, None if served else (home() / "artifacts").as_uri())
     tags = {"hatesift.kind": kind} | ({"mlflow.parentRunId": parent.id} if parent else {})
-    return Run(tracking_uri(), store.create_run(experiment_id, run_name=name, tags=tags).info.run_id)
+    run = Run(tracking_uri(), store.create_run(experiment_id, run_name=name, tags=tags).info.run_id)
+    if not parent:
+        end_silent_runs(store, experiment_id)
+        announce(run)
+    return run
+
+
+def announce(run: Run) -> None:
+    if run.uri.startswith("http"):
+        say(f"MLflow: {re.sub(r'//[^/]*@', '//', run.uri).rstrip('/')}/{run_link(run.id)}")
+
+
+def run_link(run_id: str, file: str | None = None) -> str:
+    """To a run's page, or to one of its files, in MLflow's view for training. Its default one is for chat models."""
+    page = f"#/experiments/{client().get_run(run_id).info.experiment_id}/runs/{run_id}"
+    return (f"{page}/artifacts/{file}" if file else page) + "?workflowType=machine_learning"

@@ -11,9 +11,10 @@ from hatesift.core.environment import home
 from hatesift.core.errors import InputError
 from hatesift.core.post import MEDIA
 from hatesift.core.recipe import Recipe
+from hatesift.core.storage import exists, files_under, is_uri, reading
 from hatesift.core.tasks import Tasks
-from hatesift.fusion.folder import MEMBERS, ModelFolder, check_destination
-from hatesift.fusion.locate import locate
+from hatesift.fusion.folder import MEMBERS, MLFLOW, ModelFolder, check_destination
+from hatesift.fusion.locate import locate, store
 from hatesift.pipelines.cluster import ray_session
 from hatesift.pipelines.features import prepared_on_ray
 from hatesift.pipelines.progress import say
@@ -21,21 +22,35 @@ from hatesift.pipelines.recipes import Job, members_of
 from hatesift.pipelines.tracking import Run, open_run
 from hatesift.pipelines.training.split import TEST, TRAIN, VALIDATION, Corpus, survey
 
+# A local or an s3:// folder for the model.
+Out = str | Path | None
+
 
 @dataclass
 class Trained:
     folder: ModelFolder
     uri: str
     run: Run
+    place: str
 
 
-def train(job: Job, out: Path | None = None) -> Trained:
-    check_destination(out)
+def check_out(out: Out) -> None:
+    if not is_uri(place := str(out)):
+        check_destination(Path(out) if out else None)
+        return
+    with reading(place):
+        held = files_under(place)
+    if exists(place) or (held and MLFLOW not in held):
+        raise InputError(f"{out} exists and is not a model folder. Give a new or empty folder.")
+
+
+def train(job: Job, out: Out = None) -> Trained:
+    check_out(out)
     with corpus_on_ray(job) as (recipe, corpus):
         return _train_vote(job, recipe, corpus, out) if recipe.vote else train_on(recipe, corpus, out)
 
 
-def _train_vote(job: Job, recipe: Recipe, corpus: Corpus, out: Path | None) -> Trained:
+def _train_vote(job: Job, recipe: Recipe, corpus: Corpus, out: Out) -> Trained:
     """Each member is a run and a registered model of its own."""
     from hatesift.pipelines.training.fit import WIDTHS
 
@@ -53,7 +68,7 @@ def _train_vote(job: Job, recipe: Recipe, corpus: Corpus, out: Path | None) -> T
             return publish(recipe, corpus, Path(scratch), run, out)
 
 
-def train_on(recipe: Recipe, corpus: Corpus, out: Path | None = None) -> Trained:
+def train_on(recipe: Recipe, corpus: Corpus, out: Out = None) -> Trained:
     from hatesift.pipelines.training.distributed import fitted_on_ray
 
     with open_run(recipe.name, "train").running() as run:
@@ -91,7 +106,7 @@ def log_inputs(run: Run, recipe: Recipe, corpus: Corpus) -> None:
     )
 
 
-def publish(recipe: Recipe, corpus: Corpus, weights: Path, run: Run, out: Path | None) -> Trained:
+def publish(recipe: Recipe, corpus: Corpus, weights: Path, run: Run, out: Out) -> Trained:
     from hatesift.pipelines.training.finish import finish
 
     say("Compiling and calibrating.")
@@ -99,4 +114,8 @@ def publish(recipe: Recipe, corpus: Corpus, weights: Path, run: Run, out: Path |
         folder = finish(recipe, corpus, Path(shutil.copytree(weights, scratch, dirs_exist_ok=True)), run)
         run.log_metrics({key: each for key, each in folder.manifest.metrics.items() if key != "false_alarms_by_group"})
         uri = run.register(folder)
-        return Trained(folder.copy_to(out or home() / "models" / folder.label.replace("@", "-")), uri, run)
+        remote = is_uri(place := str(out).rstrip("/"))
+        folder = folder.copy_to(Path(out) if out and not remote else home() / "models" / folder.label.replace("@", "-"))
+        if remote:
+            store(folder, place)
+        return Trained(folder, uri, run, place if remote else str(folder.path))

@@ -3,10 +3,12 @@
 import asyncio
 from typing import Any
 
+import ray
 from pydantic import ValidationError
 from ray import serve
 from ray.serve.handle import DeploymentHandle
 
+from hatesift.core.capacity import Capacity
 from hatesift.core.errors import InputError, describe
 from hatesift.core.post import MEDIA
 from hatesift.fusion.locate import Pinned
@@ -17,6 +19,7 @@ from hatesift.serve.rooms import ROOMS, Relay
 from hatesift.serve.scaling import STREAMS, keep_streams
 from hatesift.serve.service import Service
 from hatesift.serve.settings import ServeSettings, key_hashes_from_environment
+from hatesift.serve.sizing import sized
 
 APP_NAME = "hatesift"
 
@@ -51,7 +54,7 @@ class Gateway:
 
 
 def application(settings: ServeSettings) -> serve.Application:
-    first = Pinned.of(settings.model)
+    settings, first = sized(settings, Capacity.at_most(ray.nodes())), Pinned.of(settings.model)
     if not settings.model.startswith("models:"):
         settings = settings.model_copy(update={"model": first.name})
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 
 from hatesift.core.errors import InputError, describe
 from hatesift.core.post import MEDIA, Post, as_post
@@ -109,3 +109,12 @@ async def _form(request: Request, service: Service) -> dict[str, Any]:
     except (HTTPException, FormParserError, ValueError, LookupError, RecursionError):
         raise Refusal("invalid_request", "The body is not a valid form: text is UTF-8, and metadata is JSON.") from None
     return value
+
+
+def switch(request: HTTPConnection, name: str, default: bool, *also: str) -> Any:
+    """A query's true or false, or one of the words in `also`."""
+    given = request.query_params.get(name) if request.scope["query_string"] else None
+    values = {"true": True, "1": True, "false": False, "0": False, None: default} | {word: word for word in also}
+    if (key := given and given.lower()) not in values:
+        raise Refusal("invalid_request", f"{name} is {' or '.join(['true', 'false', *also])}.")
+    return values[key]

@@ -83,9 +83,28 @@ def start(settings: ServeSettings, host: str, port: int) -> str:
     serve.start(
         http_options={"host": host, "port": port}, logging_config={"enable_access_log": False, "log_level": "ERROR"}
     )
+    _check_listening(vars(serve.context._get_global_client().http_config), host, port)
     serve.run(application(settings), name=APP_NAME, route_prefix="/")
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return str(httpx.URL(scheme="http", host=reachable, port=port))
+
+
+def _check_listening(options: dict[str, Any] | None, host: str, port: int) -> None:
+    """Serve keeps the address that it first had. A service meant for loopback, with no key, could be left open."""
+    if options and (options["host"], options["port"]) != (host, port):
+        raise InputError(
+            f"Serve already listens on {options['host']}:{options['port']} on this cluster. Give that --host and "
+            "--port, or first end all that it serves with `serve shutdown`."
+        )
+
+
+def stop() -> None:
+    """On a cluster, the application would outlive the process that started it."""
+    from ray import serve
+
+    from hatesift.serve.app import APP_NAME
+
+    serve.delete(APP_NAME, _blocking=False)
 
 
 def deploy(settings: ServeSettings, address: str, host: str, port: int) -> None:
@@ -99,7 +118,8 @@ def deploy(settings: ServeSettings, address: str, host: str, port: int) -> None:
     try:
         client = ServeSubmissionClient(address)
         # A deploy replaces the cluster's whole list of applications.
-        running = client.get_serve_details()["applications"]
+        running = (details := client.get_serve_details())["applications"]
+        _check_listening(details.get("http_options"), host, port)
         others = [
             app["deployed_app_config"]
             for name, app in running.items()
@@ -113,7 +133,10 @@ def deploy(settings: ServeSettings, address: str, host: str, port: int) -> None:
             if state["status"] == "RUNNING":
                 return
             if state["status"] == "DEPLOY_FAILED":
-                raise HatesiftError(f"The cluster could not start the service: {state['message']}")
+                cause = state["message"].strip().rpartition("InputError: ")[2]
+                raise HatesiftError(f"The cluster could not start the service: {cause}")
+    except InputError:
+        raise
     except (OSError, RuntimeError, ValueError) as error:
         raise HatesiftError(f"The cluster at {address} did not take the service: {error}") from None
     raise HatesiftError(

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 from ray import serve
-from ray.exceptions import RayActorError, RayError
-from ray.serve.exceptions import RayServeException, ReplicaUnavailableError
+from ray.exceptions import RayError
+from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from hatesift.core.errors import HatesiftError
@@ -29,11 +29,11 @@ from hatesift.fusion.decide import Header
 from hatesift.fusion.live.models import Readers
 from hatesift.fusion.locate import Pinned
 from hatesift.serve.errors import Code, Refusal
+from hatesift.serve.pipeline import insisting
 from hatesift.serve.service import Excerpt, Service
 
 logger = logging.getLogger("ray.serve")
 LIVE = "live"
-_ATTEMPTS = 3
 
 
 class LiveReplica:
@@ -109,11 +109,7 @@ class ServedModels:
         started = time.perf_counter()
         try:
             async with asyncio.timeout(self._service.settings.deadline_s):
-                for attempt in range(_ATTEMPTS):
-                    try:
-                        return await self._handle.remote(self._service.model, job, *arguments)
-                    except (RayActorError, ReplicaUnavailableError):
-                        await asyncio.sleep(0.2 * attempt)
+                return await insisting(self._handle, self._service.model, job, *arguments)
         except (TimeoutError, RayError, RayServeException) as error:
             logger.error("The live stage failed with %s.", type(getattr(error, "cause", error)).__name__)
         finally:

@@ -32,7 +32,7 @@ Planned = tuple[Header, list[Part | tuple[Media, Item]]]
 # In units of 200 bytes of text. A batch of this size stays under the 4 MB of a direct call between replicas.
 BATCH_SIZE = 256
 _UNIT_BYTES, _LONGEST_CHAT = 200, 20
-_ATTEMPTS = 3
+_ATTEMPTS, _DEATHS = 3, (RayActorError, ReplicaUnavailableError)
 # Slow explanations take turns, so that they leave the text replicas room for chat.
 _CLOSER_LOOKS = 3
 # Starts the note of a part that a second try might read.
@@ -193,16 +193,12 @@ class Pipeline:
     async def _call(
         self, handles: Mapping[str, DeploymentHandle], stage: str, deadline: float, *arguments: Any, method: str = ""
     ) -> Any:
-        """Work that a replica took to its death goes to another."""
         started, handle = time.perf_counter(), getattr(handles[stage], method) if method else handles[stage]
         try:
             async with asyncio.timeout_at(deadline):
-                for attempt in range(_ATTEMPTS):
-                    try:
-                        return await handle.remote(*arguments)
-                    except (RayActorError, ReplicaUnavailableError):
-                        await asyncio.sleep(0.2 * attempt)
-            raise _Down(f"the {stage} stage died {_ATTEMPTS} times.")
+                return await insisting(handle, *arguments)
+        except _DEATHS:
+            raise _Down(f"the {stage} stage died {_ATTEMPTS} times.") from None
         except TimeoutError:
             raise _Down(f"the {stage} stage did not answer in time.") from None
         except (RayError, RayServeException) as error:
@@ -211,6 +207,16 @@ class Pipeline:
             raise _Down(f"the {stage} stage is down.") from None
         finally:
             self._metrics.stage_seconds.labels(stage).observe(time.perf_counter() - started)
+
+
+async def insisting(handle: DeploymentHandle, *arguments: Any) -> Any:
+    """Work that a replica took to its death goes to another."""
+    for attempt in range(_ATTEMPTS - 1):
+        try:
+            return await handle.remote(*arguments)
+        except _DEATHS:
+            await asyncio.sleep(0.2 * attempt)
+    return await handle.remote(*arguments)
 
 
 @lru_cache(maxsize=2)

@@ -12,8 +12,8 @@ from hatesift.core.tasks import Task
 from hatesift.core.verdict import Explain, Verdict
 from hatesift.fusion.folder import CARD
 from hatesift.fusion.policy import Thresholds
-from hatesift.serve.bodies import many_posts, one_post
-from hatesift.serve.errors import ErrorReply, Refusal
+from hatesift.serve.bodies import many_posts, one_post, switch
+from hatesift.serve.errors import ErrorReply
 from hatesift.serve.jobs import Job, Jobs
 from hatesift.serve.service import Service
 
@@ -76,17 +76,11 @@ def _posted(shape: type[BaseModel]) -> dict[str, Any]:
 
 
 def _explain(request: Request) -> Explain:
-    value = request.query_params.get("explain", "false").lower() if request.scope["query_string"] else "false"
-    if value not in ("true", "1", "false", "0", "full"):
-        raise Refusal("invalid_request", "explain is true, false or full.")
-    return "full" if value == "full" else value in ("true", "1")
+    return switch(request, "explain", False, "full")
 
 
 def _keep(request: Request) -> bool:
-    value = request.query_params.get("store", "true").lower() if request.scope["query_string"] else "true"
-    if value not in ("true", "1", "false", "0"):
-        raise Refusal("invalid_request", "store is true or false.")
-    return value in ("true", "1")
+    return switch(request, "store", True)
 
 
 def reply(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:

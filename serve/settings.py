@@ -43,6 +43,7 @@ class ServeSettings(Settings):
     max_gateways: PositiveInt = 4
     threads: PositiveInt = 2
     # What an encoder's replica reserves. The gateway and the fusion head reserve half the CPUs, and no GPU.
+    # Left out, they follow what the cluster has.
     cpus: NonNegativeFloat = 2
     gpus: NonNegativeFloat = 0
     upscale_delay_s: NonNegativeFloat = 10

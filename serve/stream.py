@@ -15,6 +15,7 @@ from hatesift.fusion.live.events import Event, event
 from hatesift.fusion.live.room import Room
 from hatesift.fusion.live.sender import Sender
 from hatesift.fusion.live.stream import Stream
+from hatesift.serve.bodies import switch
 from hatesift.serve.errors import Refusal
 from hatesift.serve.live import ServedModels
 from hatesift.serve.rooms import ROOMS, Rooms
@@ -35,15 +36,13 @@ def router(service: Service) -> APIRouter:
 
     @routes.websocket("/v1/stream")
     async def stream(socket: WebSocket) -> None:
-        name, explain = socket.query_params.get("room"), socket.query_params.get("explain", "false").lower()
+        name, explain = socket.query_params.get("room"), switch(socket, "explain", False)
         if len(name or "") > _LONGEST_NAME:
             raise Refusal("invalid_request", f"A room's name may have {_LONGEST_NAME} characters.")
-        if explain not in ("true", "1", "false", "0"):
-            raise Refusal("invalid_request", "explain is true or false.")
         await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope["subprotocols"] else None)
         client = _Client(socket, service)
         with rooms.joined(name, client.tell) as room:
-            sender = Sender(room, models, client.tell, client.member, explain in ("true", "1"))
+            sender = Sender(room, models, client.tell, client.member, explain)
             client.tell(
                 event("ready", room=name, member=client.member, model=service.folder.label, takes=takes(models.recipe))
             )

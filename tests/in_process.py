@@ -14,7 +14,7 @@ from hatesift.core.reading import passages_of
 from hatesift.fusion.decide import Header
 from hatesift.fusion.detector import Detector
 from hatesift.fusion.locate import Pinned
-from hatesift.pipelines import features, shards, train
+from hatesift.pipelines import features, pool, train
 from hatesift.pipelines.training import distributed
 from hatesift.pipelines.training.examples import Examples
 from hatesift.pipelines.training.trainers import trainer_for
@@ -23,7 +23,8 @@ from hatesift.pipelines.training.trainers import trainer_for
 @contextmanager
 def without_ray():
     def run_here(names, build, **_):
-        return map(build(), names)
+        stage = build()
+        return (stage(name, {}) for name in names)
 
     @contextmanager
     def fit_here(recipe, corpus, run):
@@ -36,8 +37,7 @@ def without_ray():
 
     torch.set_num_threads(1)
     with (
-        mock.patch.object(shards, "run_on_ray", run_here),
-        mock.patch.object(features, "resources", lambda: (1, 0)),
+        mock.patch.object(pool, "run_on_ray", run_here),
         mock.patch.object(features, "ray_session", nullcontext),
         mock.patch.object(train, "ray_session", nullcontext),
         mock.patch.object(distributed, "fitted_on_ray", fit_here),

@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the tests' own, on loopback, that asks for a password."""
+"""A PostgreSQL server of the tests' own that asks for a password."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ PASSWORD = "s3cret"
 
 
 @contextmanager
-def postgres_server():
+def postgres_server(host="127.0.0.1"):
     """Its URL, without a database. None if PostgreSQL is not installed."""
     found = shutil.which("pg_ctl") or next(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), None)
     if not found:
@@ -31,12 +31,13 @@ def postgres_server():
         quietly = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         options = ["--no-sync", "-E", "UTF8", "-U", "hatesift", "-A", "password", "--pwfile", "password"]
         subprocess.run([programs / "initdb", "data", *options], check=True, **quietly)
+        Path(folder, "data/pg_hba.conf").write_text("host all all samenet password\n")
         # Not through pg_ctl, whose daemon would outlive a test run that is cut short.
-        address = ["-h", "127.0.0.1", "-p", str(port)]
+        address = ["-h", host, "-p", str(port)]
         server = subprocess.Popen([programs / "postgres", "-D", "data", *address, "-k", folder, "-F"], **quietly)
         try:
             until(lambda: subprocess.run([programs / "pg_isready", *address], **quietly).returncode == 0)
-            yield f"postgresql://hatesift:{PASSWORD}@127.0.0.1:{port}"
+            yield f"postgresql://hatesift:{PASSWORD}@{host}:{port}"
         finally:
             server.send_signal(signal.SIGQUIT)
             server.wait()

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 
+from hatesift.encoders import hub
 from hatesift.encoders.audio.transcriber import Phrase, Transcript
 from hatesift.encoders.audio.whisper import FULL_WINDOW_S, Decoded
 from hatesift.encoders.pieces import SAMPLE_RATE
@@ -16,8 +17,7 @@ _CLEAR = 0.85
 
 
 def _load(kind: Any, folder: Path, device: str) -> Any:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    hub.quiet()
     dtype = torch.float32 if device == "cpu" else torch.float16
     return kind.from_pretrained(folder, dtype=dtype, use_safetensors=True).to(device).eval()
 

@@ -1,6 +1,5 @@
 """What a speech model does for us, and which kind of model a name stands for."""
 
-import json
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -32,8 +31,8 @@ class Transcriber(Protocol):
 
 def load_transcriber(settings: SpeechSettings, threads: int) -> Transcriber:
     folder = hub.fetch(settings)
-    config = json.loads((folder / "config.json").read_text())
-    device = "cuda" if runtime.has_gpu() else "cpu"
+    config = hub.config_in(folder)
+    device = runtime.device()
     if config.get("model_type") == "whisper":
         from hatesift.encoders.audio.whisper import CompiledWhisper, Whisper
 

@@ -1,6 +1,5 @@
 """Whisper: the prompts, times and doubts that any runtime shares, and the int8 runtime for CPUs."""
 
-import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -45,7 +44,7 @@ class Network(Protocol):
 
 class Whisper:
     def __init__(self, folder: Path, network: Network) -> None:
-        config = json.loads((folder / "config.json").read_text())
+        config = hub.config_in(folder)
         self._network = network
         self._features = FeatureExtractor(feature_size=config["num_mel_bins"])
         self._multilingual = config["vocab_size"] >= 51865
@@ -119,9 +118,7 @@ class CompiledWhisper:
 
     def __init__(self, folder: Path, settings: SpeechSettings, threads: int) -> None:
         def convert(into: Path) -> None:
-            from transformers import logging
-
-            logging.disable_progress_bar()
+            hub.quiet()
             ctranslate2.converters.TransformersConverter(str(folder)).convert(
                 str(into), quantization="int8", force=True
             )

@@ -8,28 +8,29 @@ import torch
 from captum.attr import LayerGradCam
 from PIL import Image
 from torch import Tensor, nn
-from torchvision.transforms import v2
 
 from hatesift.core.errors import InputError
 from hatesift.core.sections.media import ImageSettings
 from hatesift.encoders import hub, runtime
-from hatesift.encoders.image.pixels import PixelNetwork, patch_map
+from hatesift.encoders.image.pixel_network import PixelNetwork, patch_map
+from hatesift.encoders.image.pixels import squeezed
 
 _MOST_CELLS = 16
 
 
 class GradCam:
     def __init__(self, settings: ImageSettings) -> None:
-        self._device = "cuda" if runtime.has_gpu() else "cpu"
+        self._device = runtime.device()
         self._network = PixelNetwork(hub.fetch(settings), settings.grid).to(self._device).eval().requires_grad_(False)
-        self._transform = v2.Compose([v2.Resize(self._network.size), v2.PILToTensor()])
         # Captum wants channels first, so the layer's output makes a detour through this in that form.
         self._tap = nn.Identity()
         self._last_layer().register_forward_hook(self._detour)
 
     def __call__(self, rgb: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Maps a picture, and the gradient of a score by its vector, to heat [rows, columns] that is never negative."""
-        pixels = self._transform(Image.fromarray(rgb))[None].to(self._device)
+        pixels = (
+            torch.tensor(squeezed(Image.fromarray(rgb), self._network.size)).permute(2, 0, 1)[None].to(self._device)
+        )
         direction = torch.tensor(gradient, device=self._device).flatten()
         cam = LayerGradCam(lambda own: self._network(own).flatten(1) @ direction, self._tap)
         heat: Any = cam.attribute(pixels, relu_attributions=True)

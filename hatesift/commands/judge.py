@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable
 from itertools import chain
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -29,12 +28,12 @@ def predict(
     """Give one verdict for each post, in input order: JSON Lines when piped or with --out."""
     from hatesift.core.errors import InputError
     from hatesift.core.post import Post
+    from hatesift.core.storage import STDIN, absolute, is_folder
     from hatesift.fusion.locate import Pinned
     from hatesift.pipelines.data.output import write_verdicts
     from hatesift.pipelines.data.rows import Row
-    from hatesift.pipelines.data.storage import STDIN, absolute, is_folder
     from hatesift.pipelines.data.tables import read_rows
-    from hatesift.pipelines.predict import Judging, verdict_lines
+    from hatesift.pipelines.predict import Judging, resumable, verdict_lines
     from hatesift.pipelines.progress import Faults
 
     if not inputs and not text:
@@ -46,11 +45,12 @@ def predict(
     pinned, faults = Pinned.of(model), Faults()
     tables = (read_rows(path, column_map(column)) for path in inputs or ())
     rows = chain(chain.from_iterable(tables), (Row("--text", Post(text=each)) for each in text or ()))
-    lines = verdict_lines(Judging(pinned, "full" if explain_full else explain), rows, faults, ray)
-    if out is None and sys.stdout.isatty():
-        show_verdicts(lines)
-    else:
-        write_verdicts(lines, out, pinned.open().tasks.keys, explained=explain or explain_full)
+    with resumable(out) as kept_in:
+        lines = verdict_lines(Judging(pinned, "full" if explain_full else explain, kept_in=kept_in), rows, faults, ray)
+        if out is None and sys.stdout.isatty():
+            show_verdicts(lines)
+        else:
+            write_verdicts(lines, out, pinned.open().tasks.keys, explained=explain or explain_full)
     faults.report("could not be checked in full")
 
 
@@ -58,8 +58,10 @@ def show_verdicts(lines: Iterable[str]) -> None:
     """For a person. Users' text is quoted as JSON, so that it cannot drive the terminal."""
     import json
 
+    from hatesift.core.printable import printable
+
     def quoted(value: Any) -> str:
-        return "".join(each if each.isprintable() else "\ufffd" for each in json.dumps(value, ensure_ascii=False))
+        return printable(json.dumps(value, ensure_ascii=False))
 
     for verdict in map(json.loads, lines):
         scores = sorted(verdict["scores"].items(), key=lambda pair: -pair[1])
@@ -89,7 +91,7 @@ def show_verdicts(lines: Iterable[str]) -> None:
 def evaluate(
     data: Annotated[str | None, Option(metavar="PATH", help="A labelled table, or the folder of a public set.")] = None,
     model: Model = "starter",
-    out: Annotated[Path, Option(metavar="DIR", help="Where metrics.json and report.html go.")] = Path("evaluation"),
+    out: Annotated[str, Option(metavar="DIR", help="Where metrics.json and report.html go.")] = "evaluation",
     public_set: Annotated[str | None, Option("--set", metavar="NAME", help="The public set to read.")] = None,
     split: Annotated[
         str | None, Option(help="train, validation, test or all. By default test, if there is one.")
@@ -113,4 +115,4 @@ def evaluate(
     selection = Selection(data, public_set, split, positive or [], column_map(column))
     metrics = evaluate(model, selection, out, slices or [], robustness=robustness, log_posts=log_posts, use_ray=ray)
     print_figures(metrics["split"], metrics["tasks"])
-    print(f"Wrote {out / 'metrics.json'} and {out / 'report.html'}")
+    print(f"Wrote {out}/metrics.json and {out}/report.html")

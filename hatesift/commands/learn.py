@@ -1,6 +1,5 @@
 """The commands that make a model: prepare, train and tune."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -18,15 +17,14 @@ Words = Annotated[
 Data = Annotated[
     str | None, Option(metavar="PATH", help="A table or folder of posts, or the folder of the recipe's public sets.")
 ]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write the model. By default, under HATESIFT_HOME.")]
+Out = Annotated[str | None, Option(metavar="DIR", help="A local or s3:// folder. By default, under HATESIFT_HOME.")]
 
 
 def _job(words: list[str] | None, data: str | None, column: list[str] | None) -> "Job":
-    from hatesift.pipelines.recipes import load_job
+    from hatesift.pipelines.recipes import load_job, parted
 
-    words = words or []
-    named = bool(words) and ("=" not in words[0] or Path(words[0]).is_file())
-    return load_job(words[0] if named else None, data, words[named:], column_map(column))
+    name, overrides = parted(words or [])
+    return load_job(name, data, overrides, column_map(column))
 
 
 def prepare(words: Words = None, data: Data = None, column: ColumnOption = None) -> None:
@@ -70,7 +68,7 @@ def tune(
 def print_result(trained: "Trained") -> None:
     for side in ("validation", "test"):
         print_figures(side, trained.folder.manifest.metrics.get(side, {}))
-    print(f"Model {trained.folder.label} is in {trained.folder.path}, and registered as {trained.uri}")
+    print(f"Model {trained.folder.label} is in {trained.place}, and registered as {trained.uri}")
 
 
 def print_figures(side: str, tasks: dict[str, dict[str, Any]]) -> None:

@@ -1,6 +1,7 @@
 """`hatesift serve`."""
 
 import time
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -21,14 +22,15 @@ def serve(
 ) -> None:
     """Serve a model over HTTP with Ray Serve. With models:/NAME@ALIAS, follow the alias."""
     from hatesift.fusion.detector import Detector
-    from hatesift.pipelines.cluster import configure_ray, ray_session
+    from hatesift.pipelines.cluster import configure_ray, on_cluster, ray_session
     from hatesift.pipelines.progress import say
     from hatesift.pipelines.recipes import overridden, validate
+    from hatesift.pipelines.sharing import shared_model
     from hatesift.serve import launch
     from hatesift.serve.fetch import Fetcher
     from hatesift.serve.settings import ServeSettings, check_exposure, key_hashes_from_environment
 
-    defaults: dict[str, Any] = {} if address else launch.for_one_machine()
+    defaults: dict[str, Any] = {} if address or on_cluster() else launch.for_one_machine()
     values = overridden(defaults | {"model": model, "api_key_hashes": key_hashes_from_environment()}, settings or ())
     chosen = validate(ServeSettings, values, "Settings")
     check_exposure(host, chosen)
@@ -39,15 +41,23 @@ def serve(
         print(f"The cluster is serving {model} on {host}:{port}")
         return
 
-    launch.free_port(host, port)
+    if not on_cluster():
+        launch.free_port(host, port)
     if chosen.review.store:
         from hatesift.serve.review.store import Store
 
         Store(chosen.review).engine.dispose()  # Refuses a database that cannot be opened.
     # Compiling here shows a model's faults before Ray starts, and spares each replica the compiler's memory.
     Detector.load(chosen.model).predict("a")
-    with launch.fast_serve_environment(), ray_session():
+    with ExitStack() as stack:
+        if not on_cluster():
+            stack.enter_context(launch.fast_serve_environment())
+        stack.enter_context(ray_session())
+        if on_cluster():
+            chosen.model = chosen.model if chosen.model.startswith("models:") else shared_model(chosen.model)
         url = launch.start(chosen, host, port)
+        if on_cluster():
+            stack.callback(launch.stop)
         print(f"Serving {model} at {url}", flush=True)
         say(f"Console: {url}/ and documentation: {url}/docs. Press Ctrl-C to stop.")
         while True:

@@ -1,7 +1,6 @@
 """Finds the runs and models that a comparison names, with what was logged of each."""
 
 import json
-import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +13,7 @@ from hatesift.core.recipe import Recipe
 from hatesift.fusion.folder import MANIFEST
 from hatesift.fusion.locate import STARTER, fixed_name, locate
 from hatesift.pipelines.evaluation.scores import Scores, logged_text, posts_of
-from hatesift.pipelines.tracking import client, flatten
+from hatesift.pipelines.tracking import client, experiment_name, settings_of
 
 _KIND, _SHORTEST_ID = "hatesift.kind", 6
 
@@ -42,7 +41,7 @@ def data_name(recipe: Recipe) -> str:
 def model_entry(model: str, split: str) -> Entry:
     folder = locate(model)
     recipe, task = folder.recipe, folder.tasks.deciding
-    settings = flatten(recipe.model_dump(mode="json", exclude={"description", "tune", "limits"}), ".")
+    settings = settings_of(recipe)
     return Entry(
         model,
         fixed_name(model),
@@ -77,7 +76,7 @@ class Finder:
 
     def _search(self, wanted: str) -> list[Any]:
         """Newest first."""
-        experiment = client().get_experiment_by_name(os.environ.get("MLFLOW_EXPERIMENT_NAME") or "hatesift")
+        experiment = client().get_experiment_by_name(experiment_name())
         return list(client().search_runs([experiment.experiment_id], wanted)) if experiment else []
 
     @cached_property

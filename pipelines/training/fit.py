@@ -107,8 +107,7 @@ class Trainer:
             train_loss = self._train_epoch()
             loss, auroc = self._validate()
             progress.epoch += 1
-            # The loss only breaks ties, as when several epochs separate a small set perfectly.
-            score = auroc - 0.01 * loss if self._settings.choose_by == "auroc" else -loss
+            score = self._settings.score(auroc, loss)
             if score > progress.best_score or not progress.best_weights:
                 progress.best_epoch, progress.best_score = progress.epoch, score
                 progress.best_weights = {name: each.detach().cpu().clone() for name, each in self._weights.items()}
@@ -197,7 +196,8 @@ class Trainer:
         state = torch.load(folder / STATE, map_location="cpu", weights_only=True)
         self._whole.load_state_dict(state["weights"], strict=False)
         self._optimizer.load_state_dict(state["optimizer"])
-        self._scaler.load_state_dict(state["scaler"])
+        if state["scaler"]:  # Empty if it comes from a device that needs none.
+            self._scaler.load_state_dict(state["scaler"])
         self.progress = Progress(**state["progress"])
 
     def save_best(self, folder: Path) -> None:

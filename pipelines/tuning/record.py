@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import optuna
-import yaml
 from optuna.trial import FrozenTrial, TrialState
 
 from hatesift.core.recipe import Recipe
@@ -103,8 +102,7 @@ class Record:
         if winner:
             self.run.set_tag("best_trial", f"{winner.number}: {self._space.changes(winner.params)}"[:5000])
             self.run.log_metrics(dict(zip(["best_score", "latency_ms"], winner.values, strict=False)))
-            values = self._space.recipe(winner.params).model_dump(mode="json")
-            self.run.log_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "winner.yaml")
+            self.run.log_yaml(self._space.recipe(winner.params), "winner.yaml")
         self.run.set_tag("mlflow.note.content", self._summary(winner, complete, self._log_plots())[:5000])
 
     def _summary(self, winner: FrozenTrial | None, complete: list[FrozenTrial], plots: list[str]) -> str:

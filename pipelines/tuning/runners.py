@@ -12,14 +12,20 @@ import torch
 from hatesift.core.errors import HatesiftError
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import Tasks
+from hatesift.encoders import runtime
 from hatesift.fusion.calibration import fit_calibration
-from hatesift.pipelines.cluster import resources
+from hatesift.pipelines.cluster import capacity
 from hatesift.pipelines.evaluation.metrics import mean_auroc
 from hatesift.pipelines.training.examples import Example, Examples, buffers
 from hatesift.pipelines.training.fit import score
 from hatesift.pipelines.training.losses import task_loss
+from hatesift.pipelines.training.sizing import worker_size
 from hatesift.pipelines.training.split import VALIDATION, Corpus
 from hatesift.pipelines.training.trainers import trainer_for
+
+
+class Lost(HatesiftError):
+    """A runner's process has gone."""
 
 
 @dataclass
@@ -36,8 +42,8 @@ class Runner:
 
     def __init__(self, studied: Recipe, threads: int) -> None:
         torch.set_num_threads(threads)
-        self._tasks, self._choose_by = Tasks(studied.tasks), studied.train.choose_by
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._tasks, self._settings = Tasks(studied.tasks), studied.train
+        self._device = torch.device(runtime.device())
         self._loaded: object = None
         self._trainer: Any = None
 
@@ -74,7 +80,7 @@ class Runner:
         chances = np.tile(own.mean(0), (len(targets), 1))
         chances[judged] = own
         loss = task_loss(tasks, torch.from_numpy(tasks.logits(chances)), torch.from_numpy(targets)).item() / len(labels)
-        found = mean_auroc(tasks, chances, targets) - 0.01 * loss if self._choose_by == "auroc" else -loss
+        found = self._settings.score(mean_auroc(tasks, chances, targets), loss)
         return Validated(found, chances, targets)
 
     def _logits(self, examples: list[Example]) -> tuple[list[bool], np.ndarray]:
@@ -96,22 +102,18 @@ class Runner:
 
 
 class Remote:
-    """A runner on Ray, one of `parallel`. It starts when first called, and again after `close` or a crash."""
+    """A runner on Ray, with so many CPUs and GPUs. It starts when first called, and again after `close` or a crash."""
 
-    def __init__(self, studied: Recipe, parallel: int) -> None:
-        self._studied, self._parallel = studied, parallel
+    def __init__(self, studied: Recipe, size: tuple[int, float]) -> None:
+        self._studied, self._size = studied, size
         self._actor: Any = None
 
     def start(self, recipe: Recipe, corpus: Corpus) -> None:
         import ray
 
         if self._actor is None:
-            cpus, gpus = resources()
-            threads = max(1, cpus // self._parallel) if len(ray.nodes()) == 1 and self._studied.trained_text else 1
-            threads = min(threads, self._studied.train.threads or threads)
-            # Ray does not split one actor's share between two GPUs.
-            share = 1 / math.ceil(self._parallel / gpus) if gpus else 0
-            self._actor = ray.remote(num_cpus=1, num_gpus=share)(Runner).remote(self._studied, threads)
+            threads, gpus = self._size
+            self._actor = ray.remote(num_cpus=threads, num_gpus=gpus)(Runner).remote(self._studied, threads)
         self._call("start", recipe, corpus)
 
     def epoch(self) -> dict[str, float] | None:
@@ -132,7 +134,7 @@ class Remote:
             raise error.cause from None
         except ray.exceptions.RayError:
             self.close()
-            raise HatesiftError("The trial's process ended, perhaps for lack of memory.") from None
+            raise Lost("The trial's process ended, perhaps for lack of memory.") from None
 
     def close(self) -> None:
         import ray
@@ -143,6 +145,9 @@ class Remote:
 
 
 def runners_for(studied: Recipe, trials: int) -> list[Remote]:
-    cpus, gpus = resources()
-    parallel = min(trials, studied.tune.parallel or gpus or cpus, cpus)
-    return [Remote(studied, parallel) for _ in range(parallel)]
+    nodes = capacity()
+    cpus = nodes.where(gpus=True).cpus if nodes.gpus and not studied.classical else nodes.cpus
+    usual = cpus if studied.classical else nodes.gpus or cpus
+    parallel = max(1, min(trials, studied.tune.parallel or usual, cpus))
+    size = worker_size(studied, parallel, trials=True)
+    return [Remote(studied, size) for _ in range(parallel)]

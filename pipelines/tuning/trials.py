@@ -1,22 +1,21 @@
 """Runs a study's trials. One thread asks, prepares, times and tells; the others each follow one trial's training."""
 
-import shutil
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from hatesift.core.errors import HatesiftError
 from hatesift.core.recipe import Recipe
+from hatesift.core.storage import files_under, local_copy, remove_folder, replacing
 from hatesift.pipelines.evaluation.speed import Stopwatch, stopwatch_for
 from hatesift.pipelines.progress import say
 from hatesift.pipelines.training.split import Corpus
 from hatesift.pipelines.tuning.latency import latency_ms, shape_of
 from hatesift.pipelines.tuning.record import Record, TrialRun
-from hatesift.pipelines.tuning.runners import Remote, Validated, runners_for
+from hatesift.pipelines.tuning.runners import Lost, Remote, Validated, runners_for
 from hatesift.pipelines.tuning.space import Space
 from hatesift.pipelines.variants import Variants
 
@@ -40,7 +39,7 @@ class Trials:
     """Keeps in `folder`, by number, the weights of each trial that no other has beaten."""
 
     def __init__(
-        self, study: optuna.Study, recipe: Recipe, variants: Variants, record: Record, folder: Path, sets: str | None
+        self, study: optuna.Study, recipe: Recipe, variants: Variants, record: Record, folder: str, sets: str | None
     ) -> None:
         self._study, self._recipe, self._variants, self._record = study, recipe, variants, record
         self._space, self._folder, self._sets_folder = Space(recipe), folder, sets
@@ -64,9 +63,16 @@ class Trials:
                         self._end_one()
                     self._begin(self._ask(), pool)
                 while self._running:
+                    # A runner whose node has gone may be waiting for the place of one that has no more to do.
+                    for runner in self._idle():
+                        runner.close()
                     self._end_one()
             finally:
                 self._free_cores()
+
+    def _idle(self) -> list[Remote]:
+        busy = [each.runner for each in self._running.values()]
+        return [runner for runner in self._runners if runner not in busy]
 
     def _free_cores(self) -> None:
         for runner in self._runners:
@@ -102,9 +108,14 @@ class Trials:
             self._fail(trial, run, error)
             return
         run.log_recipe(recipe)
-        busy = [each.runner for each in self._running.values()]
-        running = _Running(trial, run, recipe, corpus, next(each for each in self._runners if each not in busy))
-        self._running[pool.submit(self._train, running)] = running
+        running = _Running(trial, run, recipe, corpus, self._idle()[0])
+        self._running[pool.submit(self._train_with_retry, running)] = running
+
+    def _train_with_retry(self, running: _Running) -> Validated | None:
+        try:
+            return self._train(running)
+        except Lost:
+            return self._train(running)
 
     def _train(self, running: _Running) -> Validated | None:
         """None if the trial is pruned."""
@@ -120,9 +131,9 @@ class Trials:
         validated = runner.validated()
         earlier = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         if timed or all(validated.score >= each.values[0] for each in earlier):
-            (target := self._folder / str(trial.number)).mkdir(parents=True, exist_ok=True)
             for name, content in runner.weights().items():
-                (target / name).write_bytes(content)
+                with replacing(f"{self._folder}/{trial.number}/{name}") as file:
+                    file.write(content)
         return validated
 
     def _end_one(self) -> None:
@@ -142,15 +153,14 @@ class Trials:
         self._study.tell(trial, validated.score if latency is None else [validated.score, latency])
         say(run.scored(validated, latency))
         kept = {each.number for each in self._study.best_trials} | {e.trial.number for e in self._running.values()}
-        for weights in self._folder.glob("*"):
-            if weights.name not in map(str, kept):
-                shutil.rmtree(weights)
+        for number in {name.partition("/")[0] for name in files_under(self._folder)} - set(map(str, kept)):
+            remove_folder(f"{self._folder}/{number}")
 
     def _latency(self, running: _Running) -> float:
         if (shape := shape_of(running.recipe)) not in self._latencies:
             wait(self._running)  # Nothing may train while a model is timed.
-            weights = self._folder / str(running.trial.number)
-            self._latencies[shape] = latency_ms(self._stopwatch, running.recipe, running.corpus, weights)
+            with local_copy(f"{self._folder}/{running.trial.number}") as weights:
+                self._latencies[shape] = latency_ms(self._stopwatch, running.recipe, running.corpus, weights)
         running.trial.set_user_attr("shape", shape)
         return self._latencies[shape]
 

@@ -13,7 +13,7 @@ from hatesift import InputError
 from hatesift.core.sections.media import AudioBackbone, AudioSettings
 from hatesift.encoders.audio.states import SpeechNetwork, SpeechStates
 from hatesift.encoders.audio.tone import ToneReader
-from hatesift.encoders.image.pixels import PixelNetwork, _Dense
+from hatesift.encoders.image.pixel_network import PixelNetwork, _Dense
 
 WIDTHS = {"mel": 64, "mfcc": 20, "chroma": 12, "energy": 1, "zero_crossings": 1, "contrast": 7}
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}

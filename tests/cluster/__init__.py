@@ -1,0 +1,1 @@
+"""`make cluster-test` runs these."""
