@@ -9,14 +9,14 @@ import logging
 import shutil
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hatesift.core.settings import Precision
+from hatesift.core.settings import TextPrecision
 
 if TYPE_CHECKING:
     import torch
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # Takes named arrays, and returns the module's outputs in float32.
 Runner = Callable[[Mapping[str, np.ndarray]], list[np.ndarray]]
 # Part of every compiled graph's key. Raise it when the same weights would compile to another graph.
-GRAPH_VERSION = 1
+GRAPH_VERSION = 2
 
 
 @cache
@@ -37,18 +37,24 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
+def device() -> str:
+    return "cuda" if has_gpu() else "cpu"
+
+
 def export(
     module: torch.nn.Module,
     example: Mapping[str, torch.Tensor],
     free_axes: Mapping[str, Sequence[int]],
-    precision: Precision,
+    precision: TextPrecision,
     path: Path,
+    probes: Iterable[Mapping[str, np.ndarray]] = (),
 ) -> None:
-    """Writes `module` as an ONNX graph whose inputs may have any size along `free_axes`."""
+    """Writes `module` as an ONNX graph whose inputs may have any size along `free_axes`. `static` runs `probes`."""
     import onnx
     import torch
 
-    from hatesift.encoders.quantize import quantize
+    from hatesift.encoders.graph import merge_attention
+    from hatesift.encoders.quantize import normalised_ranges, quantize
 
     shapes = {name: dict.fromkeys(free_axes[name], torch.export.Dim.DYNAMIC) for name in example}
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
@@ -59,8 +65,10 @@ def export(
         )
     assert program is not None
     graph = program.model_proto
+    merge_attention(graph)
     if precision != "fp32":
-        quantize(graph, spare_narrowing=precision == "mixed")
+        fixed = normalised_ranges(graph, probes) if precision == "static" else {}
+        quantize(graph, spare_narrowing=precision == "mixed", fixed=fixed)
     # Weights beside the graph are mapped, not parsed, and may pass protobuf's 2 GB.
     onnx.save(graph, path, save_as_external_data=True, location=f"{path.name}.data")
 
@@ -84,10 +92,11 @@ def eager(module: torch.nn.Module, device: str) -> Runner:
     """Runs `module` in torch, in half precision when the device is a GPU."""
     import torch
 
-    module = module.to(device).eval()
+    # With its number, since each thread has its own idea of which GPU "cuda" is.
+    place = next(module.to(device).eval().parameters()).device
 
     def run(inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        tensors = {name: torch.from_numpy(array).to(device) for name, array in inputs.items()}
+        tensors = {name: torch.from_numpy(array).to(place) for name, array in inputs.items()}
         with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=device != "cpu"):
             outputs = module(**tensors)
         return [output.float().cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from hatesift.core.plugins import one_of
-from hatesift.core.settings import Backbone, Precision, Settings, Share
+from hatesift.core.sections.classes import names_a_class
+from hatesift.core.settings import Backbone, Settings, Share, TextPrecision
 
 
 class VectorSettings(Settings):
@@ -34,7 +34,7 @@ class TextSettings(Backbone):
     layers: list[NonNegativeInt] | None = None
     narrow: NarrowSettings | None = None
     # What makes a window's vector of its tokens' states. `tokens` hands them all to the fusion.
-    top: Annotated[str, one_of("pool", "tokens", "bilstm", "cnn_lstm")] = "pool"
+    top: Annotated[str, names_a_class("text")] = "pool"
     units: PositiveInt = 128
     lora_rank: PositiveInt = 16
     # In place of the backbone's own. At 0, a step on a CPU takes about a fifth less time.
@@ -48,7 +48,7 @@ class TextSettings(Backbone):
     rationales: bool = False
     # Text that is clearly in another language is `partial`. None: no language is turned away.
     languages: list[str] | None = None
-    precision: Precision = "int8"
+    precision: TextPrecision = "int8"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

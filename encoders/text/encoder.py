@@ -55,7 +55,7 @@ class TextEncoder:
 
         budget = _BATCH_TOKENS[self._on_gpu]
         batches = list(runtime.same_shape_batches(lengths, lambda index: budget // max(1, lengths[index])))
-        list((self._pool.map if len(batches) > 1 else map)(run, batches))
+        list((self._pool.map if len(batches) > 1 or self._on_gpu else map)(run, batches))
         return results
 
     def fill(self, passages: Sequence[Passage], *, explain: bool = False) -> None:
@@ -75,7 +75,8 @@ def compile_text(settings: TextSettings, weights: Path | None) -> Path:
         rows = network.words.weight.half()
         np.save(folder / "rows.npy", rows.numpy())
         example = {"rows": rows[torch.arange(18).view(2, 9) % len(rows)]}
-        runtime.export(network, example, {"rows": [0, 1]}, settings.precision, folder / "text.onnx")
+        probes = ({"rows": rows.numpy()[None, ids]} for ids in Windower(settings, weights).random_windows(100))
+        runtime.export(network, example, {"rows": [0, 1]}, settings.precision, folder / "text.onnx", probes)
 
     learned = weights and hashlib.sha256(weights.read_bytes()).hexdigest()
     key = [

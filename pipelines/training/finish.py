@@ -13,8 +13,10 @@ from hatesift.core.environment import cores
 from hatesift.core.errors import HatesiftError
 from hatesift.core.reading import passages_of
 from hatesift.core.recipe import Recipe
-from hatesift.core.settings import Precision
+from hatesift.core.sections.media import SECTION_OF
+from hatesift.core.settings import TextPrecision
 from hatesift.fusion.calibration import Calibration, fit_calibration
+from hatesift.fusion.extras import words_of
 from hatesift.fusion.folder import TEXT_WEIGHTS, Manifest, ModelFolder
 from hatesift.fusion.locate import locate
 from hatesift.fusion.model import Model, open_model
@@ -61,7 +63,7 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path, run: Run | None = None) -
     folder = ModelFolder(path, Manifest(recipe=recipe, widths=widths, data_fingerprint=corpus.fingerprint, **unfitted))
     manifest, examples = folder.manifest, Examples(recipe, corpus)
 
-    forms = get_args(Precision)
+    forms = get_args(TextPrecision)
     for precision in forms[forms.index(recipe.text.precision) :] if recipe.text and recipe.trained_text else [None]:
         if recipe.text and precision:
             recipe.text.precision = precision
@@ -108,7 +110,7 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path, run: Run | None = None) -
 def _as_served(recipe: Recipe, widths: dict[str, int], on_gpu: bool) -> Recipe:
     """The recipe without the encoders that the data never fed, so that no verdict claims to have used them."""
     recipe = recipe.model_copy(deep=True)
-    for stream, section in {"words": "text", "pixels": "image", "tone": "audio", "frames": "video"}.items():
+    for stream, section in {"words": "text", **SECTION_OF}.items():
         settings = getattr(recipe, section)
         if stream not in widths:
             setattr(recipe, section, None)
@@ -139,7 +141,7 @@ def _score(model: Model, examples: Examples, side: int) -> _Scored:
             targets.append(example.target)
             languages.append(example.language)
             sources.append(example.source)
-            groups.append(mentioned(" ".join(part.text for part in example.reading if not part.aside)))
+            groups.append(mentioned(words_of(example.reading)))
     return _Scored(
         np.concatenate(values), counts, np.reshape(targets, (-1, keys)), languages, np.array(sources), groups
     )

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,7 +7,7 @@ from made_up import FILLER, posts
 
 from hatesift.core.sections.text import TextSettings
 from hatesift.encoders import hub, runtime
-from hatesift.encoders.text.encoder import TextEncoder
+from hatesift.encoders.text.encoder import TextEncoder, compile_text
 from hatesift.encoders.text.network import TextNetwork
 from hatesift.encoders.text.tokens import Windower
 
@@ -19,9 +20,9 @@ def text_settings(tiny_text):
     return pinned
 
 
-@pytest.fixture(scope="module")
-def encoder(text_settings):
-    return TextEncoder(text_settings, None, 2, on_gpu=False)
+@pytest.fixture(scope="module", params=["int8", "static"])
+def encoder(text_settings, request):
+    return TextEncoder(text_settings.model_copy(update={"precision": request.param}), None, 2, on_gpu=False)
 
 
 def test_a_vector_does_not_depend_on_the_other_texts_in_its_batch(encoder):
@@ -34,6 +35,16 @@ def test_int8_stays_close_to_the_torch_network(encoder, text_settings):
     [exact], _ = runtime.eager(network, "cpu")({"rows": network.words.weight.numpy()[[window.ids]]})
     rounded = encoder.encode(TEXTS[:1])[0][0].vector
     assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+
+
+def test_merging_attention_changes_nothing_but_the_number_of_operations(text_settings):
+    exact = text_settings.model_copy(update={"precision": "fp32"})
+    network, path = TextNetwork(exact, None), compile_text(exact, None) / "text.onnx"
+    inputs = {"rows": network.words.weight.half().numpy()[np.arange(33).reshape(3, 11)]}
+    np.testing.assert_allclose(
+        runtime.compiled(path, 1)(inputs)[0], runtime.eager(network, "cpu")(inputs)[0], atol=1e-5
+    )
+    assert "Transpose" not in {node.op_type for node in onnx.load(path).graph.node}
 
 
 @settings(max_examples=40)
