@@ -129,7 +129,7 @@ def _mask(lengths: np.ndarray, multiple: int, beyond: int = 0) -> np.ndarray:
 
 
 class PixelWork(Work):
-    """encoders/image/pixels.py: bytes in, and a vector for each picture out."""
+    """encoders/image/pixel_network.py: bytes in, and a vector for each picture out."""
 
     def build(self) -> None:
         self.model = self.frozen(Pixels(self.variant.attention, self.tiny), autocasts_today=True)
@@ -143,7 +143,7 @@ class PixelWork(Work):
 
 
 class SpeechEncoderWork(Work):
-    """`TorchWhisper.encode`, which takes 30 s of sound, one clip at a time."""
+    """Whisper's encoder on its longest window, of 30 s, one clip at a time."""
 
     def build(self) -> None:
         self.model = self.frozen(whisper(self.variant.attention, self.tiny).get_encoder(), autocasts_today=False)
@@ -162,7 +162,7 @@ class SpeechEncoderWork(Work):
 
 
 class SpeechDecoderWork(Work):
-    """`TorchWhisper.decode`. It is fed drawn tokens, since on random weights each variant would choose others."""
+    """Whisper's greedy search. It is fed drawn tokens, since on random weights each variant would choose others."""
 
     def build(self) -> None:
         self.model = self.frozen(whisper(self.variant.attention, self.tiny), autocasts_today=False)

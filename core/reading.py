@@ -98,6 +98,14 @@ class Part:
     def text(self) -> str:
         return "\n".join(passage.text for passage in self.passages)
 
+    def take(self, other: "Part") -> None:
+        """Adds what another reading of the same item found."""
+        self.channels += other.channels
+        self.passages += other.passages
+        self.signals += other.signals
+        if other.note:
+            self.mark_partial(other.note)
+
     def mark_partial(self, note: str) -> None:
         if self.status == "checked":
             self.status, self.note = "partial", note

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from hatesift.core.post import Item, Media
 from hatesift.core.reading import Channel, Part
+from hatesift.encoders.channels import SIGHTS
 from hatesift.encoders.pieces import Picture, Piece, Sound
 
 
@@ -21,7 +22,7 @@ class Decoded:
         for piece in pieces:
             yield piece
             if isinstance(piece, Picture):
-                if not (piece.for_encoder and {"pixels", "frames", "seen"} & set(self.channels)):
+                if not (piece.for_encoder and set(SIGHTS) & set(self.channels)):
                     continue
                 piece = _shrunk(piece, side) if side else piece
                 self.size += piece.rgb.nbytes

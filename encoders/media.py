@@ -17,7 +17,9 @@ from hatesift.core.reading import CHANNELS_OF, Channel, Part, failed
 from hatesift.core.recipe import Recipe
 from hatesift.core.sections.media import VideoSettings
 from hatesift.encoders import hub
+from hatesift.encoders.channels import READERS, SIGHTS, SOUNDS, Follower
 from hatesift.encoders.handover import Decoded
+from hatesift.encoders.lanes import Lanes
 from hatesift.encoders.pieces import Damage, Picture, Piece, Request, Sound, TrackEnd, Unchanged
 from hatesift.encoders.sources import LargeFile, Loaded, content_hash, load
 from hatesift.encoders.worker import Worker
@@ -25,8 +27,6 @@ from hatesift.encoders.worker import Worker
 __all__ = ["LargeFile", "Loaded", "MediaReader", "content_hash", "load"]
 
 _WORDS: tuple[Channel, ...] = ("writing", "speech")
-_SIGHTS: tuple[Channel, ...] = ("pixels", "frames", "seen")
-_SOUNDS: tuple[Channel, ...] = ("speech", "tone", "heard")
 ANIMATION_EVERY_S = 1.0
 
 
@@ -91,8 +91,8 @@ class MediaReader:
         return asked + [each for each in _WORDS if each not in CHANNELS_OF[modality] and self._recipe.settings_of(each)]
 
     def _request(self, modality: Media, wanted: list[Channel]) -> Request:
-        every_s = self._every_s(modality) if any(channel in wanted for channel in _SIGHTS) else None
-        sound = any(channel in wanted for channel in _SOUNDS)
+        every_s = self._every_s(modality) if any(channel in wanted for channel in SIGHTS) else None
+        sound = any(channel in wanted for channel in SOUNDS)
         return Request(self._recipe.limits, self._threads, "writing" in wanted, every_s, sound, modality != "audio")
 
     def _every_s(self, modality: Media) -> float:
@@ -101,7 +101,7 @@ class MediaReader:
 
     def _side(self, wanted: list[Channel]) -> tuple[int, int] | None:
         """The size at which pictures are encoded, unless other models want them whole."""
-        sights = [channel for channel in wanted if channel in _SIGHTS]
+        sights = [channel for channel in wanted if channel in SIGHTS]
         if not sights or "seen" in sights:
             return None
         if (key := ("side", sights[0])) not in self._models:
@@ -131,41 +131,25 @@ class MediaReader:
         return part
 
     def _gather(self, pieces: Iterable[Piece], wanted: list[Channel], part: Part) -> None:
-        following: dict[Channel, Any] = {}
-        for piece in pieces:
-            if isinstance(piece, Damage):
-                part.mark_partial(piece.note)
-            elif isinstance(piece, TrackEnd):
-                for follower in following.values():
-                    follower.finish(piece.time_s)
-                part.channels += following
-                following = {}
-            for channel in _channels_for(piece):
-                if channel in wanted:
+        following: dict[Channel, Follower] = {}
+        # Each follower has a part of its own, so that the result does not depend on which was the quicker.
+        found: list[Part] = []
+        with Lanes(self._threads > 1 and len(wanted) > 1) as lanes:
+            for piece in pieces:
+                if isinstance(piece, Damage):
+                    part.mark_partial(piece.note)
+                elif isinstance(piece, TrackEnd):
+                    for channel, follower in following.items():
+                        lanes.run(channel, follower.finish, piece.time_s)
+                    part.channels += following
+                    following = {}
+                for channel in (each for each in _channels_for(piece) if each in wanted):
                     if channel not in following:
-                        following[channel] = self._follower(channel, part)
-                    following[channel].add(piece)
-
-    def _follower(self, channel: Channel, part: Part) -> Any:
-        """What adds one channel of one track to `part`: it takes pieces by `add`, and then `finish(end_s)`."""
-        model = self._model(channel)
-        match channel:
-            case "writing":
-                from hatesift.encoders.video.screens import Screens
-
-                return Screens(model, part)
-            case "speech":
-                from hatesift.encoders.audio.speech import Speech
-
-                return Speech(model, bool(self._recipe.speech and self._recipe.speech.denoise), part)
-            case "tone" | "heard":
-                from hatesift.encoders.audio.tone import Tone
-
-                return Tone(model, part, channel)
-            case "pixels" | "frames" | "seen":
-                from hatesift.encoders.video.scenes import Scenes
-
-                return Scenes(model, channel, part)
+                        found.append(Part(part.modality))
+                        following[channel] = READERS[channel].follow(self._model(channel), found[-1], self._recipe)
+                    lanes.run(channel, following[channel].add, piece)
+        for each in found:
+            part.take(each)
 
     def _model(self, channel: Channel) -> Any:
         settings: Any = self._recipe.settings_of(channel)
@@ -175,47 +159,20 @@ class MediaReader:
             key = settings.backbone, settings.revision, settings.precision, settings.grid if channel == "pixels" else 1
         if key not in self._models:
             try:
-                self._models[key] = self._load(channel, settings)
+                self._models[key] = READERS[channel].load(settings, self._threads, self._recipe)
             except Exception as error:
                 # Not an InputError, which would be put down to the item.
                 raise HatesiftError(f"The model for {channel} could not be loaded. {error}") from error
         return self._models[key]
 
-    def _load(self, channel: Channel, settings: Any) -> Any:
-        match channel:
-            case "writing":
-                from hatesift.encoders.image.writing import WritingReader
-
-                return WritingReader(settings, self._threads, self._recipe.limits.stall_s)
-            case "speech":
-                from hatesift.encoders.audio.transcriber import load_transcriber
-
-                return load_transcriber(settings, self._threads)
-            case "tone" if settings.encoder:
-                from hatesift.encoders.audio.states import SpeechStates
-
-                return SpeechStates(settings.encoder, self._threads)
-            case "tone":
-                from hatesift.encoders.audio.tone import ToneReader
-
-                return ToneReader(settings)
-            case "seen" | "heard":
-                from hatesift.encoders.signal_models import PictureSignals, SoundSignals
-
-                return PictureSignals(settings) if channel == "seen" else SoundSignals(settings)
-            case _:
-                from hatesift.encoders.image.pixels import PixelEncoder
-
-                return PixelEncoder(settings, self._threads)
-
 
 def _channels_for(piece: Piece) -> Iterator[Channel]:
     if isinstance(piece, Sound):
-        yield from _SOUNDS
+        yield from SOUNDS
     if isinstance(piece, Picture) and piece.for_writing:
         yield "writing"
     if isinstance(piece, Unchanged) or (isinstance(piece, Picture) and piece.for_encoder):
-        yield from _SIGHTS
+        yield from SIGHTS
 
 
 def decode_in_child(loaded: Loaded, request: Request) -> Iterator[Piece]:

@@ -88,18 +88,20 @@ def compiled(path: Path, threads: int) -> Runner:
     return lambda inputs: session.run(None, dict(inputs))
 
 
-def eager(module: torch.nn.Module, device: str) -> Runner:
-    """Runs `module` in torch, in half precision when the device is a GPU."""
+def eager(module: torch.nn.Module, device: str, kept: int | None = None) -> Runner:
+    """Runs `module` in torch, in half precision on a GPU. Outputs from the `kept`-th on stay there, to be passed in."""
     import torch
 
     # With its number, since each thread has its own idea of which GPU "cuda" is.
     place = next(module.to(device).eval().parameters()).device
 
     def run(inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        tensors = {name: torch.from_numpy(array).to(place) for name, array in inputs.items()}
+        tensors = {name: torch.as_tensor(array, device=place) for name, array in inputs.items()}
         with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=device != "cpu"):
             outputs = module(**tensors)
-        return [output.float().cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+        outputs = list(outputs) if isinstance(outputs, tuple) else [outputs]
+        fetched = [output.float().cpu().numpy() for output in outputs[:kept]]
+        return fetched + outputs[len(fetched) :]
 
     return run
 

@@ -111,9 +111,5 @@ def _only(part: Part, channel: Channel) -> Part:
 def _joined(modality: Media, pieces: list[Part]) -> Part:
     part = Part(modality)
     for piece in pieces:
-        part.channels += piece.channels
-        part.passages += piece.passages
-        part.signals += piece.signals
-        if piece.note:
-            part.mark_partial(piece.note)
+        part.take(piece)
     return part

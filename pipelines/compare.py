@@ -97,6 +97,8 @@ def _notes_on_logged(entries: Sequence[Entry]) -> list[str]:
         notes.append(
             f"Warning: these figures come from different data, splits or tasks, so they do not compare: {listed}."
         )
+    elif len({len(entry.scores.targets) for entry in entries if entry.scores}) > 1:
+        notes.append("Warning: each model's figures leave out the posts of which it reads nothing, and those differ.")
     if lacking := [entry.name for entry in entries if not entry.scores and not entry.figures]:
         notes.append(f"No figures for this split were logged of {', '.join(lacking)}.")
     if notes or not all(entry.scores for entry in entries):

@@ -89,7 +89,8 @@ def run_on_ray(shards: Sequence[str], build: Callable[[], Stage], *, encodes: bo
     dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
     if encodes and most.gpus:
         if media:
-            dataset = dataset.map(Decode, num_cpus=1, **pool(_decoders))
+            # Unlike Ray Data's own, this strategy keeps off the nodes with GPUs for as long as others have room.
+            dataset = dataset.map(Decode, num_cpus=1, scheduling_strategy="DEFAULT", **pool(_decoders))
         # They reserve no CPU, so that decoders on the same node can never keep them from starting.
         dataset = dataset.map(Encode, num_cpus=0, num_gpus=_GPU_SHARE, **pool(_encoders))
     else:
@@ -113,5 +114,4 @@ def _encoders(nodes: Capacity) -> float:
 
 
 def _decoders(nodes: Capacity) -> float:
-    """Ray keeps work that needs no GPU off the nodes that have one, for as long as the others have room."""
     return nodes.where(gpus=False).cpus or nodes.cpus - _encoders(nodes)

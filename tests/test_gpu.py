@@ -18,7 +18,7 @@ from hatesift.core.sections.media import AudioBackbone, ImageSettings
 from hatesift.core.sections.text import TextSettings
 from hatesift.encoders import runtime
 from hatesift.encoders.audio.states import SpeechStates
-from hatesift.encoders.audio.torch_models import TorchWhisper
+from hatesift.encoders.audio.whisper_search import Network
 from hatesift.encoders.image.grad_cam import GradCam
 from hatesift.encoders.image.pixels import PixelEncoder
 from hatesift.encoders.text.encoder import TextEncoder
@@ -59,11 +59,11 @@ def tiny_whisper(tmp_path_factory):
     return folder
 
 
-def assert_close(found, exact):
-    """Each vector, along the last axis, is within 2%."""
+def assert_close(found, exact, within=0.02):
+    """Each vector, along the last axis, is off by at most this share."""
     found, exact = np.array(found, np.float32), np.array(exact, np.float32)
     assert found.shape == exact.shape
-    assert (np.linalg.norm(found - exact, axis=-1) < 0.02 * np.linalg.norm(exact, axis=-1)).all()
+    assert (np.linalg.norm(found - exact, axis=-1) < within * np.linalg.norm(exact, axis=-1)).all()
 
 
 @needs_gpu
@@ -98,18 +98,14 @@ def test_speech_states_match_the_cpus(on_both, tiny_whisper):
 
 
 @needs_gpu
-def test_whisper_decodes_as_on_the_cpu(tiny_whisper):
-    def heard(device):
-        network = TorchWhisper(tiny_whisper, device)
-        encoded = network.encode(np.random.default_rng(0).normal(size=(1, 80, 3000)).astype(np.float32))
-        return network.language(encoded), network.decode(encoded, [9, 10, 13, 15], 5)
+def test_whisper_gives_the_logits_that_it_gives_on_the_cpu(on_both, tiny_whisper):
+    def logits():
+        network = Network(tiny_whisper, None, 1)
+        heard = network.start(np.random.default_rng(0).normal(size=(1, 80, 1000)).astype(np.float32), 9)
+        return [heard.logits, network.write(network.write(heard, [10, 13, 15]), [2]).logits]
 
-    ((language, certainty), found), ((same, as_certain), exact) = heard("cuda"), heard("cpu")
-    assert exact.tokens
-    assert (language, found.tokens) == (same, exact.tokens)
-    assert (certainty, found.log_odds, found.no_speech) == pytest.approx(
-        (as_certain, exact.log_odds, exact.no_speech), abs=0.02
-    )
+    # The CPU's are from int8.
+    assert_close(*on_both(logits), within=0.1)
 
 
 @needs_gpu

@@ -16,7 +16,15 @@ _BUFFER = 60 * SAMPLE_RATE
 # Given longer stretches, Whisper now and then leaves out a whole sentence.
 _LONGEST_S = 14
 _JOINED_PAUSE = 2 * SAMPLE_RATE
-_VOICE = VadOptions(min_speech_duration_ms=100, max_speech_duration_s=_LONGEST_S, min_silence_duration_ms=500)
+# At the detector's usual threshold, words under music are lost.
+_VOICE = VadOptions(
+    threshold=0.3,
+    speech_pad_ms=600,
+    min_speech_duration_ms=100,
+    max_speech_duration_s=_LONGEST_S,
+    min_silence_duration_ms=500,
+)
+_LEAD_S = 0.3
 _BLOCK = SAMPLE_RATE // 2
 _INAUDIBLE = 1e-4
 # A laugh or a mumble in a long recording does not make it partial.
@@ -71,12 +79,12 @@ class Speech:
                     if other != channel and any(a - _BLOCK <= start and end <= b + _BLOCK for a, b in spans)
                 )
                 if not any(_alike(samples[start:end], other, 0.6) for other in covering):
-                    self._transcribe(channel, voice[start:end], held.start_s + start / SAMPLE_RATE)
+                    self._transcribe(channel, voice[start:end], held.start_s + start / SAMPLE_RATE, start > 0)
         dropped = min(self._done.values())
         self._held = None if last else held.after(dropped)
         self._done = {} if last else {channel: done - dropped for channel, done in self._done.items()}
 
-    def _transcribe(self, channel: int, samples: np.ndarray, start_s: float) -> None:
+    def _transcribe(self, channel: int, samples: np.ndarray, start_s: float, padded: bool) -> None:
         transcript = self._transcriber.transcribe(_levelled(samples))
         if not transcript.clear:
             self._unclear_s += len(samples) / SAMPLE_RATE
@@ -84,7 +92,9 @@ class Speech:
             self._clear_s += len(samples) / SAMPLE_RATE
         others = [each for other, phrases in self._phrases.items() if other != channel for each in phrases[-50:]]
         for phrase in transcript.phrases:
-            placed = Phrase(phrase.text, start_s + phrase.start_s, start_s + phrase.end_s)
+            # Whisper says that the first words start at once, whatever silence it was given before them.
+            begin_s = min(max(phrase.start_s, _LEAD_S * padded), phrase.end_s)
+            placed = Phrase(phrase.text, start_s + begin_s, start_s + phrase.end_s)
             if not any(_repeats(placed, other) for other in others):
                 self._phrases[channel].append(placed)
 

@@ -9,6 +9,7 @@ import torch
 from hatesift.core.errors import InputError
 from hatesift.core.sections.media import AudioBackbone
 from hatesift.encoders import hub, runtime
+from hatesift.encoders.audio.whisper_network import encoded
 from hatesift.encoders.pieces import SAMPLE_RATE
 
 # Both families give 50 states a second.
@@ -34,13 +35,7 @@ class SpeechNetwork(torch.nn.Module):
         """Maps Whisper's [1, mels, frames], or the others' [1, samples], to [1, states, dim]."""
         if not self._whisper:
             return self.backbone(sound).last_hidden_state
-        # The library's own pass takes nothing but 30 s.
-        encoder, gelu = self.backbone, torch.nn.functional.gelu
-        states = gelu(encoder.conv2(gelu(encoder.conv1(sound)))).transpose(1, 2)
-        states = states + encoder.embed_positions(torch.arange(states.shape[1], device=states.device))
-        for layer in encoder.layers:
-            states = layer(states, None)
-        return encoder.layer_norm(states)
+        return encoded(self.backbone, sound)
 
 
 class SpeechStates:

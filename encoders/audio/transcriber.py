@@ -32,18 +32,12 @@ class Transcriber(Protocol):
 def load_transcriber(settings: SpeechSettings, threads: int) -> Transcriber:
     folder = hub.fetch(settings)
     config = hub.config_in(folder)
-    device = runtime.device()
     if config.get("model_type") == "whisper":
-        from hatesift.encoders.audio.whisper import CompiledWhisper, Whisper
+        from hatesift.encoders.audio.whisper import Whisper
 
-        if device == "cpu":
-            return Whisper(folder, CompiledWhisper(folder, settings, threads))
-        # CTranslate2's GPU build needs another CUDA than torch's.
-        from hatesift.encoders.audio.torch_models import TorchWhisper
-
-        return Whisper(folder, TorchWhisper(folder, device))
+        return Whisper(folder, settings.revision, threads)
     if any(name.endswith("ForCTC") for name in config.get("architectures") or ()):
-        from hatesift.encoders.audio.torch_models import Ctc
+        from hatesift.encoders.audio.ctc import Ctc
 
-        return Ctc(folder, device)
+        return Ctc(folder, runtime.device())
     raise InputError(f"speech.backbone '{settings.backbone}' is neither a Whisper model nor a CTC one.")

@@ -1,5 +1,6 @@
 """Finds lines of writing and reads them, with RapidOCR's two networks on ONNX Runtime."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import product
@@ -75,8 +76,8 @@ class Ocr:
         self._alphabet = ["", *alphabet, " "]
         self._outline = DBPostProcess(box_thresh=0.5, max_candidates=20_000, unclip_ratio=1.6, use_dilation=True)
 
-    def find(self, rgb: np.ndarray, brief: bool = False) -> list[Region]:
-        """`brief` suits the frames of a video, which are many and whose writing is large."""
+    def find(self, rgb: np.ndarray, brief: bool = False, known: Sequence[Region] = ()) -> list[Region]:
+        """`brief` suits a video's frames, which are many, with large writing. `known` lines need no closer look."""
         largest, least = (_SMALLEST, 0.3) if brief else (_LARGEST, 0.4)
         side = (rgb.shape[0] * rgb.shape[1]) ** 0.5
         scale = min(3, _SMALLEST / side) if side < _SMALLEST else min(1, max(least, largest / side))
@@ -86,14 +87,18 @@ class Ocr:
         # Small print shows at this scale only as a faint or broken trace. Each trace gets a closer look.
         clear = [region for region in regions if region.sides[0] * scale >= _SMALL_LINE_PX]
         found = list(clear)
-        for left, top, right, bottom in _traces(heat, clear, rgb.shape[:2]):
+        news = _traces(heat, [*clear, *known], rgb.shape[:2])
+        for left, top, right, bottom in _traces(heat, clear, rgb.shape[:2]) if known else news:
+            # A known line that has grown is looked at whole.
+            if not any(left <= box[0] < right and top <= box[1] < bottom for box in news):
+                continue
             for region in self._find_at(rgb[top:bottom, left:right], min(1, 2.5 * scale))[0]:
                 region.corners += (left, top)
                 if not any(other.holds(region) for other in found):
                     found.append(region)
-        return found + [
-            region for region in regions if not any(each.holds(region) or region.holds(each) for each in found)
-        ]
+        for rest in (known, regions):
+            found += [line for line in rest if not any(each.holds(line) or line.holds(each) for each in found)]
+        return found
 
     def _find_at(self, rgb: np.ndarray, scale: float) -> tuple[list[Region], np.ndarray]:
         height, width = (max(32, round(side * scale / 32) * 32) for side in rgb.shape[:2])

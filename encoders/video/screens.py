@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 
 from hatesift.core.reading import Box, Part, Passage
-from hatesift.encoders.image.ocr import Region
 from hatesift.encoders.image.writing import WritingReader, Written, passage
 from hatesift.encoders.pieces import Picture
 
 _LINGERS_S = 0.9
 _FEW_LOOKS = 8
+_ALIKE = 0.85
 # The last frame's lines, and their pixels when read.
 Known = list[tuple[Written, np.ndarray]]
 
@@ -28,7 +28,7 @@ class Screens:
 
     def add(self, picture: Picture) -> None:
         rgb, time_s = picture.rgb, picture.time_s
-        lines = self._read(rgb, self._reader.ocr.find(rgb, brief=time_s is not None))
+        lines = self._read(rgb, brief=time_s is not None)
         self._looks += 1
         self._advance(time_s or 0)
         note = self._reader.note(lines, rgb)
@@ -58,11 +58,11 @@ class Screens:
         if self._doubt and time_s - self._doubt[1] >= _LINGERS_S:
             self._part.mark_partial(self._doubt[0])
 
-    def _read(self, rgb: np.ndarray, regions: list[Region]) -> list[Written]:
-        """Reads only the lines whose pixels have changed."""
+    def _read(self, rgb: np.ndarray, brief: bool) -> list[Written]:
+        """Reads only the lines that have changed."""
         kept = [(line, patch) for line, patch in self.known if _same(patch, _patch(rgb, line.region.box))]
         reused, new = {}, []
-        for region in regions:
+        for region in self._reader.ocr.find(rgb, brief, [line.region for line, _ in kept if line.text]):
             match = next((pair for pair in kept if _same_place(pair[0].region.box, region.box)), None)
             if match:
                 reused[id(match[0])] = match
@@ -78,7 +78,19 @@ def _patch(rgb: np.ndarray, box: Box) -> np.ndarray:
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    return one.shape == other.shape and one.size > 0 and int((cv2.absdiff(one, other) > 48).sum()) < 12
+    if one.shape != other.shape or not one.size:
+        return False
+    difference = cv2.absdiff(one, other)
+    if int((difference > 48).sum()) < 12:
+        return True
+    # The scene may have moved behind a caption. Then there is change all along it, and each letter's strokes stay.
+    letters = np.arange(0, one.shape[1], max(1, len(one) // 2))
+    if np.mean(np.maximum.reduceat(difference.max((0, 2)), letters) > 12) < 0.5:
+        return False
+    old, new = (cv2.Laplacian(each, cv2.CV_32F, ksize=3) for each in (one, other))
+    own, theirs, shared = (np.add.reduceat(each.sum((0, 2)), letters) for each in (old * old, new * new, old * new))
+    written = np.maximum(own, theirs) > 0.02 * np.median(own)
+    return bool(np.all(shared[written] > _ALIKE * np.sqrt(own[written] * theirs[written])))
 
 
 def _same_place(one: Box, other: Box) -> bool:

@@ -83,12 +83,14 @@ def test_denoising_lowers_the_noise_and_keeps_the_words(reader_with):
     assert MARKER in reader_with(speech={"denoise": True}).read("audio", recording(samples)).text
 
 
-def test_whisper_in_torch_hears_the_same_words():
-    from hatesift.encoders.audio.torch_models import TorchWhisper
+def test_whisper_in_torch_hears_the_same_words(monkeypatch):
+    from hatesift.encoders import runtime
     from hatesift.encoders.audio.whisper import Whisper
 
     folder = hub.fetch(SpeechSettings())
-    transcript = Whisper(folder, TorchWhisper(folder, "cpu")).transcribe(spoken())
+    monkeypatch.setattr(runtime, "has_gpu", lambda: True)
+    monkeypatch.setattr(runtime, "eager", lambda module, _, kept, eager=runtime.eager: eager(module, "cpu", kept))
+    transcript = Whisper(folder, None, 1).transcribe(spoken())
     assert (transcript.clear, MARKER in transcript.phrases[0].text) == (True, True)
 
 

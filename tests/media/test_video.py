@@ -19,6 +19,7 @@ from media_inputs import (
     with_cover_art,
     written,
 )
+from PIL import Image, ImageDraw, ImageFont
 
 from hatesift.core.limits import Limits
 from hatesift.encoders.container import Contents, Track
@@ -97,6 +98,20 @@ def test_a_change_of_one_word_makes_a_new_screen_and_nothing_else_is_read_twice(
 
     assert screens(part) == [(f"it is not red {MARKER}", (0, 2)), (f"it is now red {MARKER}", (2, 4))]
     assert len(lines) == 3
+
+
+def test_a_caption_over_a_moving_scene_is_read_again_only_when_it_changes(reader, monkeypatch):
+    lines, recognise = [], Ocr.recognise
+    monkeypatch.setattr(Ocr, "recognise", lambda self, crop: lines.append(crop) or recognise(self, crop))
+    captions = ["we say it is not red", "we say it is now red", "we say it is now red today"]
+    scene = Image.fromarray(np.random.default_rng(0).integers(0, 160, (6, 20, 3), np.uint8)).resize((2000, 720))
+    shown = [(step / 10, scene.crop((8 * step, 0, 8 * step + 1280, 720))) for step in range(90)]
+    for time_s, image in shown:
+        style = {"font": ImageFont.load_default(32), "stroke_width": 2, "stroke_fill": "black"}
+        ImageDraw.Draw(image).text((300, 620), captions[int(time_s // 3)], "white", **style)
+
+    assert [text for text, _ in screens(reader.read("video", video(shown)))] == captions
+    assert len(lines) <= 5
 
 
 def test_writing_and_speech_come_from_one_file(reader):
