@@ -16,15 +16,15 @@ from hatesift.pipelines.train import train
 TEXT = ("davidson", "hatexplain", "olid", "stormfront")
 # The labels of the speech sets are emotions, and in one of them the words give the label away.
 BY_TONE = ["text=null", "image=null", "video=null"]
+SHARES = ["data.0.labels.label.column=shares", "text.rationales=true"]
+ROBERTA = "text.backbone: FacebookAI/roberta-base, text.precision: fp32, train.epochs: 2"
 RUNS: dict[tuple[str, str], list[str]] = {
     **{(recipe, name): [] for recipe in ("classical", "bilstm", "mhsdf", "live-transformer") for name in TEXT},
     ("mhsdf-bert", "stormfront"): [],
     ("english", "davidson"): ["train.epochs=1", "train.class_weights=0.5"],
-    ("english", "hatexplain"): [
-        "data.0.labels.label.column=shares",
-        "text.rationales=true",
-        "train.backbone_learning_rate=4e-5",
-    ],
+    ("english", "hatexplain"): [*SHARES, "train.backbone_learning_rate=4e-5"],
+    ("english-vote", "hatexplain"): [*SHARES, f"vote.members.0={{{ROBERTA}, train.backbone_learning_rate: 4e-5}}"],
+    ("english-vote", "olid"): [],
     ("english", "olid"): [],
     ("amharic", "amharic_hate"): [],
     **{

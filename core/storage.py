@@ -1,5 +1,6 @@
 """Files, wherever they are: on a local disk or under s3://."""
 
+import glob
 import io
 import os
 import re
@@ -164,6 +165,12 @@ def replacing(uri: str) -> Iterator[BinaryIO]:
             else:
                 fs.copy_files(str(draft), path, destination_filesystem=system, chunk_size=2**23)
     finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_drafts(uri: str) -> None:
+    """Those that killed writers of this local file have left beside it."""
+    for draft in () if is_uri(uri) else Path(absolute(uri)).parent.glob(f".{glob.escape(Path(uri).name[:100])}.*.part"):
         draft.unlink(missing_ok=True)
 
 

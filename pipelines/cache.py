@@ -18,7 +18,7 @@ from hatesift.pipelines.packing import pack, unpack
 from hatesift.pipelines.shards import read_table, storage, write_table
 
 # Part of every cache key. Raise it when the same bytes and settings would be read differently.
-READER_VERSION = 1
+READER_VERSION = 2
 
 
 class CachedMediaReader(MediaReader):

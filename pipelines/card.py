@@ -54,7 +54,10 @@ def _data(folder: ModelFolder) -> str:
     if parent := folder.recipe.train.start_from:
         lines.append(f"Training started from `{parent}`, whose data and terms bear on this model too.")
     if sets:
-        rows = [[f"[{each.title}]({each.url})" if each.url else each.title, each.credit, each.licence] for each in sets]
+        rows = [
+            [f"[{each.title}]({each.url})" if "://" in each.url else each.title, each.credit, each.licence]
+            for each in sets
+        ]
         lines.append(markdown_table(["Set", "Credit", "Stated licence"], rows))
         lines.append(
             "The licence of hatesift's code does not cover these weights: the terms of the sets above may bear on them."

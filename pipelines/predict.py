@@ -16,7 +16,7 @@ from hatesift.core.errors import InputError
 from hatesift.core.post import Item, Post
 from hatesift.core.reading import Reading, failed
 from hatesift.core.recipe import Recipe
-from hatesift.core.storage import STDIN, absolute, exists, files_under, remove_folder, stamp
+from hatesift.core.storage import STDIN, absolute, exists, files_under, remove_drafts, remove_folder, stamp
 from hatesift.core.verdict import Explain
 from hatesift.encoders.handover import Ahead
 from hatesift.encoders.media import MediaReader
@@ -52,6 +52,7 @@ def resumable(out: str | None) -> Iterator[str | None]:
     yield folder
     if folder:
         remove_folder(folder)
+        remove_drafts(str(out))
 
 
 def verdict_lines(judging: Judging, rows: Iterable[Row], faults: Faults, use_ray: bool | None = None) -> Iterator[str]:

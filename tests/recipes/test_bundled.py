@@ -21,6 +21,7 @@ RECIPES = {
     "bilstm": ("text",),
     "classical": ("text",),
     "english": ("text",),
+    "english-vote": ("text", "vote.members.0={text.backbone: FacebookAI/roberta-base, text.precision: fp32}"),
     "amharic": ("text",),
     "tone": ("audio", "train.batch_size=4"),
 }
