@@ -9,8 +9,6 @@ from hatesift.core.errors import unknown
 Share = Annotated[float, Field(ge=0, le=1)]
 # From fastest to most exact. `mixed` keeps in float the matrices whose inputs have outliers.
 Precision = Literal["int8", "mixed", "fp32"]
-# `static` is int8 with scales that are fixed ahead where they vary least.
-TextPrecision = Literal["static", Precision]
 
 
 class Settings(BaseModel):

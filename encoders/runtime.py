@@ -9,14 +9,14 @@ import logging
 import shutil
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hatesift.core.settings import TextPrecision
+from hatesift.core.settings import Precision
 
 if TYPE_CHECKING:
     import torch
@@ -45,16 +45,15 @@ def export(
     module: torch.nn.Module,
     example: Mapping[str, torch.Tensor],
     free_axes: Mapping[str, Sequence[int]],
-    precision: TextPrecision,
+    precision: Precision,
     path: Path,
-    probes: Iterable[Mapping[str, np.ndarray]] = (),
 ) -> None:
-    """Writes `module` as an ONNX graph whose inputs may have any size along `free_axes`. `static` runs `probes`."""
+    """Writes `module` as an ONNX graph whose inputs may have any size along `free_axes`."""
     import onnx
     import torch
 
     from hatesift.encoders.graph import merge_attention
-    from hatesift.encoders.quantize import normalised_ranges, quantize
+    from hatesift.encoders.quantize import quantize
 
     shapes = {name: dict.fromkeys(free_axes[name], torch.export.Dim.DYNAMIC) for name in example}
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
@@ -67,8 +66,7 @@ def export(
     graph = program.model_proto
     merge_attention(graph)
     if precision != "fp32":
-        fixed = normalised_ranges(graph, probes) if precision == "static" else {}
-        quantize(graph, spare_narrowing=precision == "mixed", fixed=fixed)
+        quantize(graph, spare_narrowing=precision == "mixed")
     # Weights beside the graph are mapped, not parsed, and may pass protobuf's 2 GB.
     onnx.save(graph, path, save_as_external_data=True, location=f"{path.name}.data")
 

@@ -88,7 +88,6 @@ text:
   # All twelve layers at less than half their width, which is what the speed target leaves room for.
   narrow: {heads: 6, units: 640}
   tuning: full
-  precision: static
   dropout: 0
   tuned_scripts: [Ethiopic]
   rationales: true

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from hatesift.core.sections.classes import names_a_class
-from hatesift.core.settings import Backbone, Settings, Share, TextPrecision
+from hatesift.core.settings import Backbone, Precision, Settings, Share
 
 
 class VectorSettings(Settings):
@@ -48,7 +48,7 @@ class TextSettings(Backbone):
     rationales: bool = False
     # Text that is clearly in another language is `partial`. None: no language is turned away.
     languages: list[str] | None = None
-    precision: TextPrecision = "int8"
+    precision: Precision = "int8"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -75,8 +75,7 @@ def compile_text(settings: TextSettings, weights: Path | None) -> Path:
         rows = network.words.weight.half()
         np.save(folder / "rows.npy", rows.numpy())
         example = {"rows": rows[torch.arange(18).view(2, 9) % len(rows)]}
-        probes = ({"rows": rows.numpy()[None, ids]} for ids in Windower(settings, weights).random_windows(100))
-        runtime.export(network, example, {"rows": [0, 1]}, settings.precision, folder / "text.onnx", probes)
+        runtime.export(network, example, {"rows": [0, 1]}, settings.precision, folder / "text.onnx")
 
     learned = weights and hashlib.sha256(weights.read_bytes()).hexdigest()
     key = [

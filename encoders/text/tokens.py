@@ -1,6 +1,5 @@
 """Cuts a text into overlapping windows of tokens, so that nothing of a long text goes unread."""
 
-import random
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -43,12 +42,6 @@ class Windower:
         probe = self.tokenizer.encode("a")
         first, last = probe.special_tokens_mask.index(0), probe.special_tokens_mask[::-1].index(0)
         self._before, self._after = probe.ids[:first], probe.ids[len(probe.ids) - last :]
-
-    def random_windows(self, count: int) -> Iterator[list[int]]:
-        """The same ones each time."""
-        chance, words = random.Random(0), range(self.tokenizer.get_vocab_size())
-        for _ in range(count):
-            yield self._before + chance.choices(words, k=chance.randint(1, self._size)) + self._after
 
     def __call__(self, texts: Sequence[str], *, token_spans: bool = False) -> list[list[TextWindow]]:
         """Each text's distinct windows. A text always has at least one."""

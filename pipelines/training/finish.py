@@ -14,7 +14,7 @@ from hatesift.core.errors import HatesiftError
 from hatesift.core.reading import passages_of
 from hatesift.core.recipe import Recipe
 from hatesift.core.sections.media import SECTION_OF
-from hatesift.core.settings import TextPrecision
+from hatesift.core.settings import Precision
 from hatesift.fusion.calibration import Calibration, fit_calibration
 from hatesift.fusion.extras import words_of
 from hatesift.fusion.folder import TEXT_WEIGHTS, Manifest, ModelFolder
@@ -63,7 +63,7 @@ def finish(recipe: Recipe, corpus: Corpus, path: Path, run: Run | None = None) -
     folder = ModelFolder(path, Manifest(recipe=recipe, widths=widths, data_fingerprint=corpus.fingerprint, **unfitted))
     manifest, examples = folder.manifest, Examples(recipe, corpus)
 
-    forms = get_args(TextPrecision)
+    forms = get_args(Precision)
     for precision in forms[forms.index(recipe.text.precision) :] if recipe.text and recipe.trained_text else [None]:
         if recipe.text and precision:
             recipe.text.precision = precision

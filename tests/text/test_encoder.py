@@ -20,9 +20,9 @@ def text_settings(tiny_text):
     return pinned
 
 
-@pytest.fixture(scope="module", params=["int8", "static"])
-def encoder(text_settings, request):
-    return TextEncoder(text_settings.model_copy(update={"precision": request.param}), None, 2, on_gpu=False)
+@pytest.fixture(scope="module")
+def encoder(text_settings):
+    return TextEncoder(text_settings, None, 2, on_gpu=False)
 
 
 def test_a_vector_does_not_depend_on_the_other_texts_in_its_batch(encoder):
