@@ -21,6 +21,8 @@ from media_peer import Stock
 from samples import Samples
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
+from hatesift import Detector
+
 _DEMO = Path(__file__).parents[1] / "build/demo-model"
 Quality = Callable[[list[str], list[str]], float]
 
@@ -83,7 +85,12 @@ def main() -> None:
             peers = {"Whisper-base in transformers": stock.voice, "faster-whisper int8": stock.faster_voice}
             beside(ours, "audio", voices, peers, word_error_rate)
         if "video" in only:
-            beside(ours, "video", videos, {"the stock parts, one frame a second": stock.video}, recall)
+            starter = Detector.load()
+            others = {
+                "the stock parts, one frame a second": stock.video,
+                "the starter, which reads only words": lambda path: starter.predict({"video": path})[0].parts[0].text,
+            }
+            beside(ours, "video", videos, others, recall)
         if "interfaces" in only:
             del stock
             kinds = {"image": memes, "audio": voices, "video": videos}

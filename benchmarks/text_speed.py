@@ -6,6 +6,7 @@ Targets: batches at 20x the peer in torch and 5x in int8; one text at 20x; Ray D
 `hatesift --help` in 0.3 s and `hatesift predict --text` in 2 s.
 """
 
+import gc
 import random
 import statistics
 from collections.abc import Callable, Sequence
@@ -29,6 +30,7 @@ def beside_peers(ours: Interfaces, data: str) -> None:
         "toxic-bert, ONNX Runtime int8": lambda some: int8.scores(some)[:, column].tolist(),
         "`Detector`": lambda some: [each.scores["hate"] for each in ours.detector.predict(some)],
     }
+    gc.freeze()  # Or one of them pays for a sweep over all three libraries' objects.
     batches, alone, scores = ({name: [] for name in judges} for _ in range(3))
     for turn in range(2):
         for name, judge in judges.items():
@@ -84,7 +86,8 @@ def main() -> None:
     options = parser.parse_args()
     with cold_home() as folder:
         ours = Interfaces(options.model, folder)
-        ours.detector.predict("a")
+        # Its word lists load with the first post that needs them, as the peers' models do before they are timed.
+        ours.detector.predict(each.post.text for each in rows_of("hatexplain", options.data, "validation")[:300])
         if "peers" in options.only:
             beside_peers(ours, options.data)
         if "ray" in options.only:

@@ -53,7 +53,7 @@ def ours(posts: Posts, epochs: int, folder: Path) -> tuple[float, float, float]:
 
 def main() -> None:
     parser = options_parser(__doc__)
-    parser.add_argument("--posts", type=int, default=6000, help="how many of HateXplain's to train on")
+    parser.add_argument("--posts", type=int, default=4000, help="how many of HateXplain's to train on")
     parser.add_argument("--epochs", type=int, default=1)
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()

@@ -93,7 +93,9 @@ class MediaReader:
     def _request(self, modality: Media, wanted: list[Channel]) -> Request:
         every_s = self._every_s(modality) if any(channel in wanted for channel in SIGHTS) else None
         sound = any(channel in wanted for channel in SOUNDS)
-        return Request(self._recipe.limits, self._threads, "writing" in wanted, every_s, sound, modality != "audio")
+        # The models need the cores more, and a decoder's threads waste a fifth of what they take.
+        threads = max(1, self._threads // 2)
+        return Request(self._recipe.limits, threads, "writing" in wanted, every_s, sound, modality != "audio")
 
     def _every_s(self, modality: Media) -> float:
         """How often a moving picture is looked at."""
