@@ -66,7 +66,7 @@ def _joined() -> Iterator[None]:
     os.environ["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"  # Or Ray refuses a variable that the job has set too.
     try:
         _init(shared_settings())
-    except ConnectionError as error:
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise HatesiftError(f"Cannot join the cluster at RAY_ADDRESS: {error}") from None
     try:
         yield

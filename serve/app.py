@@ -101,7 +101,8 @@ def application(settings: ServeSettings) -> serve.Application:
     }
     for modality in MEDIA:
         replicas = (int(modality in settings.warm), most)
-        encoder = deployment(MediaReplica, modality, replicas=replicas, busy_at=2, most=1, encoder=True)
+        # One item waits in the replica, which would otherwise idle until Serve next tries it.
+        encoder = deployment(MediaReplica, modality, replicas=replicas, busy_at=2, most=2, encoder=True)
         stages[modality] = encoder.bind(first, settings.threads, modality)
     ledger = deployment(
         Ledger, "jobs", replicas=(0, 1), busy_at=100, most=1000, downscale_delay_s=Ledger.idle_s(settings)

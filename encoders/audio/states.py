@@ -43,9 +43,9 @@ class SpeechStates:
         source = hub.fetch(settings)
         config, self._mels = hub.config_in(source), None
         if config.get("model_type") == "whisper":
-            from faster_whisper.feature_extractor import FeatureExtractor
+            from hatesift.encoders.audio.mels import Mels
 
-            self._mels = FeatureExtractor(feature_size=config["num_mel_bins"])
+            self._mels = Mels(config["num_mel_bins"])
         else:
             self._standard = json.loads((source / "preprocessor_config.json").read_bytes()).get("do_normalize", True)
 
@@ -69,7 +69,7 @@ class SpeechStates:
     def _prepared(self, samples: np.ndarray) -> np.ndarray:
         sound = np.pad(samples, (0, max(0, _SHORTEST - len(samples))))
         if self._mels:
-            sound = self._mels(sound, padding=0)
-        elif self._standard:
+            return self._mels(sound)
+        if self._standard:
             sound = (sound - sound.mean()) / np.sqrt(sound.var() + 1e-7)
         return np.ascontiguousarray(sound[None], np.float32)

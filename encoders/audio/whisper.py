@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from faster_whisper.feature_extractor import FeatureExtractor
 from tokenizers import Tokenizer
 
 from hatesift.encoders import hub
+from hatesift.encoders.audio.mels import Mels
 from hatesift.encoders.audio.transcriber import Phrase, Transcript
 from hatesift.encoders.audio.whisper_search import Network, Search
 from hatesift.encoders.pieces import SAMPLE_RATE
@@ -25,7 +25,7 @@ class Whisper:
     def __init__(self, folder: Path, revision: str | None, threads: int) -> None:
         config = hub.config_in(folder)
         self._network = Network(folder, revision, threads)
-        self._features = FeatureExtractor(feature_size=config["num_mel_bins"])
+        self._features = Mels(config["num_mel_bins"])
         self._multilingual = config["vocab_size"] >= 51865
         self._tokenizer = _load_tokenizer(folder)
         self._ids = {token.content: index for index, token in self._tokenizer.get_added_tokens_decoder().items()}
@@ -53,9 +53,9 @@ class Whisper:
     def _attempt(self, samples: np.ndarray, window_s: int) -> tuple[Transcript, bool]:
         """The transcript, and whether a longer window might improve on it."""
         length_s = len(samples) / SAMPLE_RATE
-        features = self._features(np.pad(samples, (0, window_s * SAMPLE_RATE - len(samples))), padding=0)
+        features = self._features(np.pad(samples, (0, window_s * SAMPLE_RATE - len(samples))))
         start = self._ids["<|startoftranscript|>"]
-        heard = self._network.start(np.ascontiguousarray(features[None], np.float32), start)
+        heard = self._network.start(features, start)
         odds = np.exp(heard.logits - heard.logits.max())
         no_speech, languages = odds[self._first_time - 2] / odds.sum(), odds[start + 1 : self._ids["<|translate|>"]]
         language, certainty = "<|en|>", 1.0

@@ -83,6 +83,18 @@ def test_denoising_lowers_the_noise_and_keeps_the_words(reader_with):
     assert MARKER in reader_with(speech={"denoise": True}).read("audio", recording(samples)).text
 
 
+def test_what_whisper_hears_does_not_depend_on_the_number_of_threads():
+    from threadpoolctl import threadpool_limits
+
+    from hatesift.encoders.audio.mels import Mels
+
+    def heard(threads):
+        with threadpool_limits(threads):
+            return Mels(80)(np.tile(spoken(), 5))
+
+    assert np.array_equal(heard(1), heard(2))
+
+
 def test_whisper_in_torch_hears_the_same_words(monkeypatch):
     from hatesift.encoders import runtime
     from hatesift.encoders.audio.whisper import Whisper
