@@ -55,7 +55,7 @@ def memory(cluster: Cluster) -> None:
         train: {epochs: 1, batch_size: 256, validation_share: 0.01, test_share: 0}
     """)
     table("Training", "Posts", "Features", "Times the object store", "Peak memory of the worker node", "Of the head")
-    for count in (80_000, 240_000):
+    for count in (80_000, 240_000, 720_000):
         data = write_table(cluster.folder / "posts.jsonl", posts(count))
         remove_folder(_SHARDS)
         run(cluster, "prepare", recipe, "--data", data)

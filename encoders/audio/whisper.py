@@ -60,7 +60,7 @@ class Whisper:
         no_speech, languages = odds[self._first_time - 2] / odds.sum(), odds[start + 1 : self._ids["<|translate|>"]]
         language, certainty = "<|en|>", 1.0
         if self._multilingual:
-            language = self._tokenizer.id_to_token(start + 1 + int(languages.argmax()))
+            language = str(self._tokenizer.id_to_token(start + 1 + int(languages.argmax())))
             certainty = languages.max() / languages.sum()
             heard = self._network.write(heard, [self._ids[language], self._ids["<|transcribe|>"]])
         max_tokens = min(220, 24 + int(length_s * (8 if language == "<|en|>" else 20)))
