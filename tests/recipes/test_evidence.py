@@ -26,6 +26,7 @@ from hatesift.core.sections.media import ImageSettings
 from hatesift.core.sections.training import VoteSettings
 from hatesift.encoders.image.grad_cam import GradCam
 from hatesift.encoders.image.heat import hottest_box
+from hatesift.encoders.image.pixels import squeezed
 from hatesift.fusion.calibration import Calibration
 from hatesift.fusion.classical.model import ClassicalModel
 from hatesift.fusion.decide import Header
@@ -177,7 +178,8 @@ def test_grad_cam_finds_what_moves_the_vector_of_any_backbone(backbone, grid, tm
         for part in (model, hf.ViTImageProcessor()):
             part.save_pretrained(backbone := str(tmp_path))
     cam = GradCam(ImageSettings(backbone=backbone, grid=grid))
-    red, blue = (cam._network(cam._transform(picture(each))[None]).detach().numpy() for each in (RED, BLUE))
+    pixels = torch.tensor(np.array([squeezed(picture(each), cam._network.size) for each in (RED, BLUE)]))
+    red, blue = cam._network(pixels.permute(0, 3, 1, 2)).detach().numpy()
     heat = cam(np.asarray(picture(RED)), red - blue)
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     assert heat.max() > 0 and row < len(heat) / 2 <= column + 0.5
