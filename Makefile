@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: install fetch demo test cluster-test bench lint constraints
@@ -7,11 +8,13 @@ install: .venv/installed
 
 # uv installs these several gigabytes in a fraction of pip's time. Where Python may not write bytecode, each of Ray's
 # processes would otherwise compile torch afresh.
-.venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit("hatesift needs Python 3.11 or later. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	@$(PYTHON) --version | grep -qF ' $(VERSION).' || { echo "hatesift needs Python $(VERSION). Name it with: make PYTHON=PATH"; exit 1; }
+	$(BIN)/python --version 2> /dev/null | grep -qF ' $(VERSION).' || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	ls .venv/wheels/gensim-*.whl > /dev/null 2>&1 || tools/build-gensim $(BIN)/python .venv/wheels
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt \
+	  --find-links .venv/wheels --editable '.[dev,vectors]'
 	touch $@
 
 fetch: install

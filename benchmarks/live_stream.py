@@ -26,7 +26,7 @@ import numpy as np
 import psutil
 from common import distinct_posts, memory_of, options_parser
 from live_inputs import HARMLESS_CLIPS, HATEFUL_CLIPS, named, pcm, rtmp_server, said
-from media_inputs import RATE, saved, silence, written
+from media_inputs import QUICK, RATE, saved, silence, written
 from PIL import Image
 from served import KEY, serving
 from websockets.sync.client import connect
@@ -69,14 +69,14 @@ def encode(path: Path, sound: np.ndarray) -> None:
     """A short loop of video is encoded once, and its packets are repeated."""
     with av.open(path.with_suffix(".loop"), "w", "flv") as loop:
         stream = loop.add_stream("libx264", 30, {"preset": "veryfast", "g": "60", "bf": "0", "b": "3M"})
-        stream.width, stream.height = SIZE
+        stream.cctx.width, stream.cctx.height = SIZE
         for step in range(30 * LOOP_S):
             loop.mux(stream.encode(av.VideoFrame.from_image(picture(step / 30))))
         loop.mux(stream.encode(None))
     with av.open(path, "w") as whole:
         with av.open(path.with_suffix(".loop")) as loop:
             pictures = whole.add_stream_from_template(loop.streams.video[0])
-        voice = whole.add_stream("aac", 48_000, layout="stereo")
+        voice = whole.add_stream("aac", 48_000, QUICK["aac"], layout="stereo")
         for start_s in range(0, len(sound) // RATE, LOOP_S):
             frame = av.AudioFrame.from_ndarray(sound[None, start_s * RATE : (start_s + LOOP_S) * RATE], "fltp", "mono")
             frame.sample_rate, frame.pts = RATE, start_s * RATE

@@ -24,7 +24,7 @@ from hatesift.core.recipe import Recipe
 from hatesift.encoders.media import MediaReader
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from media_inputs import MARKER, RATE, spoken, written
+from media_inputs import MARKER, QUICK, RATE, spoken, written
 
 SIZE, FPS = (640, 360), 5
 
@@ -34,8 +34,8 @@ def make_video(path: Path, minutes: int) -> None:
     sound[0, 10 * RATE : 10 * RATE + len(spoken())] = spoken()
     with av.open(path, "w") as container:
         pictures = container.add_stream("libx264", FPS, {"preset": "ultrafast"})
-        pictures.width, pictures.height = SIZE
-        voice = container.add_stream("aac", RATE, layout="mono")
+        pictures.cctx.width, pictures.cctx.height = SIZE
+        voice = container.add_stream("aac", RATE, QUICK["aac"], layout="mono")
         blank = np.asarray(written("", SIZE))
         for minute in range(minutes):
             marked = np.asarray(written(f"{MARKER} {minute}", SIZE))

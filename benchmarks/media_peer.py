@@ -10,7 +10,8 @@ import ctranslate2
 import numpy as np
 import torch
 import transformers
-from faster_whisper import WhisperModel, decode_audio
+from faster_whisper import WhisperModel
+from media_inputs import samples_of
 from peer import ToxicBert
 from PIL import Image
 from rapidocr import RapidOCR
@@ -61,7 +62,7 @@ class Stock:
         return " ".join(ocr(np.asarray(image)[..., ::-1]).txts or ())
 
     def _hear(self, path: str) -> str:
-        samples = decode_audio(path)
+        samples = samples_of(path)
         return self._whisper(samples, return_timestamps=len(samples) > 30 * 16_000, num_beams=1)["text"]
 
     def _judged(self, texts: Iterable[str]) -> str:
@@ -75,15 +76,15 @@ class Stock:
         return self._judged([self._hear(path)])
 
     def faster_voice(self, path: str) -> str:
-        """Greedy, like ours, which is faster than its default."""
-        segments, _ = self._faster_whisper.transcribe(path, beam_size=1)
+        """Greedy, like ours, which is faster than its default. Its own decoder fails with PyAV 19."""
+        segments, _ = self._faster_whisper.transcribe(samples_of(path), beam_size=1)
         return self._judged(["".join(each.text for each in segments)])
 
     def video(self, path: str) -> str:
         """At one frame a second."""
         seen = []
         with av.open(path) as container:
-            container.streams.video[0].thread_type = "AUTO"
+            container.streams.video[0].cctx.thread_type = "AUTO"
             for frame in container.decode(video=0):
                 if frame.time >= len(seen):
                     seen.append(self._see(frame.to_image()))

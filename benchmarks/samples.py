@@ -8,8 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 from common import rows_of
-from faster_whisper import decode_audio
-from media_inputs import RATE, recording, silence
+from media_inputs import QUICK, RATE, recording, samples_of, silence
 from PIL import ImageDraw, ImageFont
 
 Samples = list[tuple[str, str]]
@@ -31,7 +30,7 @@ def voices(data: str | None, folder: Path, seed: int) -> Samples:
     """Lines from television, strung together into clips of 3 to 15 s."""
     chance, found, held, words, wanted_s = random.Random(seed), [], silence(0), [], 3.0
     for path, text in _scenes(data, seed):
-        line = np.concatenate([decode_audio(path), silence(0.2)])
+        line = np.concatenate([samples_of(path), silence(0.2)])
         if len(held) >= 3 * RATE and len(held) + len(line) > wanted_s * RATE:
             (clip := folder / f"{len(found)}.wav").write_bytes(recording(held))
             found.append((str(clip), " ".join(words)))
@@ -45,7 +44,7 @@ def video(data: str | None, path: Path, seed: int, seconds: int = 60) -> tuple[s
     scenes, font, words, sounds, frames = _scenes(data, seed), ImageFont.load_default(40), [], [], 0
     with av.open(path, "w") as out:
         pictures = out.add_stream("libx264", _FPS, {"preset": "veryfast"}, width=1280, height=720)
-        voice = out.add_stream("aac", RATE, layout="mono")
+        voice = out.add_stream("aac", RATE, QUICK["aac"], layout="mono")
         for (scene, said), (_, caption) in zip(scenes, reversed(scenes), strict=True):
             lines = textwrap.wrap(caption, 50)[:2]
             with av.open(scene) as source:
@@ -53,7 +52,7 @@ def video(data: str | None, path: Path, seed: int, seconds: int = 60) -> tuple[s
             for image in shown:
                 style = {"anchor": "md", "align": "center", "stroke_width": 2, "stroke_fill": "black"}
                 ImageDraw.Draw(image).multiline_text((640, 690), "\n".join(lines), "white", font, **style)
-            sound = decode_audio(scene)
+            sound = samples_of(scene)
             sounds.append(sound[: (count := len(sound) * _FPS // RATE) * RATE // _FPS])
             for index in range(count):
                 frame = av.VideoFrame.from_image(shown[index * len(shown) // count])

@@ -52,4 +52,7 @@ def need(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(f"This needs {module.partition('.')[0]}: pip install 'hatesift[papers]'") from None
+        name = module.partition(".")[0]
+        # pip cannot build gensim by itself, and this project is not on PyPI.
+        command = "make install" if name == "gensim" else "pip install '.[papers]'"
+        raise InputError(f"This needs {name}. In hatesift's checkout, run: {command}") from None

@@ -1,20 +1,22 @@
 # One image for every node, with or without a GPU, and for plain `docker run`. From the root of the checkout:
 #   docker build --file deploy/Dockerfile --tag hatesift .
 # torch's wheels bring CUDA 13, so a GPU host needs only the driver (580 or later) and NVIDIA's container toolkit.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
-# g++ is for torch's compiled GPU kernels, libgomp1 for LightGBM, wget for KubeRay's probes, and the next three for
-# Ray's launcher. Add Tesseract's other languages here.
+# g++ is for gensim, pycld2 and torch's GPU kernels, libgomp1 for LightGBM, wget for KubeRay's probes, and the next three
+# for Ray's launcher. Add Tesseract's other languages here.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ libgomp1 wget openssh-client procps rsync \
         tesseract-ocr tesseract-ocr-amh \
     && rm -rf /var/lib/apt/lists/*
 
 # Not in a virtual environment: the launcher runs login shells, which reset PATH. boto3 is for the autoscaler on AWS.
-COPY pyproject.toml constraints.txt /opt/hatesift/
+COPY pyproject.toml constraints.txt tools/build-gensim /opt/hatesift/
 RUN pip install --no-cache-dir uv==0.14.0 \
+    && PIP_NO_CACHE_DIR=1 /opt/hatesift/build-gensim python /opt/hatesift/wheels \
     && uv pip install --system --no-cache --compile-bytecode --constraint /opt/hatesift/constraints.txt \
-        --requirement /opt/hatesift/pyproject.toml --extra papers --extra postgres boto3
+        --find-links /opt/hatesift/wheels --requirement /opt/hatesift/pyproject.toml \
+        --extra papers --extra vectors --extra postgres boto3
 
 RUN --mount=type=bind,target=/tmp/source,rw uv pip install --system --no-cache --compile-bytecode --no-deps /tmp/source
 

@@ -51,10 +51,8 @@ def _open_nothing(*_: Any) -> NoReturn:
 def open_container(loaded: Loaded) -> Iterator[InputContainer]:
     with opened(loaded) as file:
         try:
-            container = av.open(
-                _Nameless(file), "r", container_options=_OPTIONS, metadata_errors="ignore", io_open=_open_nothing
-            )
-        except (av.FFmpegError, OSError):
+            container = av.open(_Nameless(file), "r", container_options=_OPTIONS, io_open=_open_nothing)
+        except av.FFmpegError, OSError:
             file.seek(4)
             if file.read(4) == b"ftyp":
                 raise InputError(
@@ -75,7 +73,7 @@ class _Nameless:
     def seek(self, offset: int, whence: int = 0) -> int:
         try:
             return self._file.seek(offset, whence)
-        except (OSError, ValueError, OverflowError):
+        except OSError, ValueError, OverflowError:
             return -1  # FFmpeg tries impossible places, and expects to be told so in this way.
 
 
@@ -104,7 +102,7 @@ def survey(loaded: Loaded, limits: Limits) -> Generator[None, None, Contents]:
                     check_length(track.end_s, track.packets if packet.stream.type == "video" else 0, limits)
                 if track.packets % 1000 == 0:
                     yield None
-        except (av.FFmpegError, IndexError):
+        except av.FFmpegError, IndexError:
             contents.damaged = True
         end_s = max((track.end_s for track in tracks.values()), default=0)
         contents.damaged |= _ends_early(loaded, container, contents, end_s)
@@ -114,8 +112,8 @@ def survey(loaded: Loaded, limits: Limits) -> Generator[None, None, Contents]:
 def _add_track(contents: Contents, stream: Stream, limits: Limits) -> Track:
     track = Track(stream.index)
     if isinstance(stream, av.VideoStream):
-        if stream.codec_context:
-            check_pixels(stream.codec_context.width, stream.codec_context.height, limits)
+        if stream.cctx:
+            check_pixels(stream.cctx.width, stream.cctx.height, limits)
         contents.video.append(track)
     elif stream.type == "audio":
         contents.sound.append(track)
@@ -149,7 +147,7 @@ def _ogg_page_is_cut(loaded: Loaded, size: int) -> bool:
 def decoded(container: InputContainer, track: Track) -> Iterator[Any]:
     """A track's frames, with CUT_OFF in place of each stretch that cannot be decoded."""
     stream = container.streams[track.index]
-    if stream.codec_context is None:
+    if stream.cctx is None:
         yield Damage(f"One {stream.type} track is in a codec that we do not read.")
         return
     try:
@@ -158,5 +156,5 @@ def decoded(container: InputContainer, track: Track) -> Iterator[Any]:
                 yield from packet.decode()
             except av.FFmpegError:
                 yield CUT_OFF
-    except (av.FFmpegError, IndexError):
+    except av.FFmpegError, IndexError:
         yield CUT_OFF

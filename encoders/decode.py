@@ -69,5 +69,5 @@ def _recording(loaded: Loaded, request: Request) -> Iterator[Piece]:
         try:
             yield from still(io.BytesIO(art), request.limits)
             yield TrackEnd(0)
-        except (OSError, SyntaxError, ValueError):
+        except OSError, SyntaxError, ValueError:
             yield Damage("The cover art could not be decoded.")

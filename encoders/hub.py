@@ -37,7 +37,7 @@ def fetch(settings: Backbone) -> Path:
         # A copy on disk is used without asking the hub, so that we work offline and tell nobody what we run.
         if _has_weights(folder := download(offline=True)):
             return folder
-    except (LocalEntryNotFoundError, ValueError):
+    except LocalEntryNotFoundError, ValueError:
         pass
     try:
         folder = download(offline=False)

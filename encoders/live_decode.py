@@ -63,7 +63,7 @@ def _open(origin: Origin, stall_s: float) -> InputContainer:
     options = {"format_whitelist": FORMATS, "analyzeduration": "2000000"}
     if origin.descriptor is not None:
         options |= {"protocol_whitelist": "fd", "fd": str(origin.descriptor)}
-        return av.open("fd:", container_options=options, metadata_errors="ignore")
+        return av.open("fd:", container_options=options)
     remote = "://" in origin.address
     options |= {
         "format_whitelist": f"{FORMATS},live_flv,rtsp,hls,webvtt",
@@ -74,7 +74,7 @@ def _open(origin: Origin, stall_s: float) -> InputContainer:
         "ca_file": certifi.where(),
     }
     address = origin.address if remote else f"file:{origin.address}"
-    return av.open(address, container_options=options, metadata_errors="ignore", timeout=stall_s)
+    return av.open(address, container_options=options, timeout=stall_s)
 
 
 def _cause(error: av.FFmpegError | OSError) -> str:
@@ -204,7 +204,7 @@ def _wanted(container: InputContainer, request: Request) -> list[Stream]:
             each.discard = Discard.default if each in streams else Discard.all
     if not streams:
         raise InputError("The source holds no sound or picture that this model reads.")
-    if not all(each.codec_context for each in streams):
+    if not all(each.cctx for each in streams):
         raise InputError("One of the source's tracks is in a codec that we do not read.")
     if len(streams) > request.limits.max_tracks:
         raise InputError(f"The source is over the limit of {request.limits.max_tracks} tracks (limits.max_tracks).")

@@ -51,9 +51,9 @@ class Worker:
                     yield value
                 elif kind == "error":
                     raise InputError(value)
-        except (BlockingIOError, TimeoutError):
+        except BlockingIOError, TimeoutError:
             raise InputError(f"The decoder made no progress for {stall_s:g} s (limits.stall_s).") from None
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise InputError("The decoder crashed on this file.") from None
         finally:
             if not idle:
@@ -106,7 +106,7 @@ class _Child:
         self.time_out_after(_START_S)
         try:
             fault = self.connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             fault = "it gave no answer"
         if fault:
             self.stop()

@@ -51,7 +51,7 @@ def as_number(value: Any) -> float | None:
     """A table's "3" and JSON's 3 are the same number."""
     try:
         return number if math.isfinite(number := float(value)) else None
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
 
 

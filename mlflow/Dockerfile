@@ -1,5 +1,5 @@
 # The tracking server for compose.yaml, at the version that the clients use.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 COPY constraints.txt mlflow/start /opt/mlflow/
 RUN pip install --no-cache-dir --constraint /opt/mlflow/constraints.txt mlflow 'psycopg[binary]' boto3 \

@@ -147,7 +147,7 @@ def set_key(values: dict[str, Any], dotted: str, value: Any) -> None:
                 section[key] = {}
             section = section[int(key) if isinstance(section, list) else key]
         section[int(last) if isinstance(section, list) else last] = value
-    except (IndexError, TypeError, ValueError):
+    except IndexError, TypeError, ValueError:
         raise InputError(f"The recipe has no place '{dotted}'.") from None
 
 

@@ -31,7 +31,7 @@ async def json_of(request: Request, parse: Callable[[str], Any] = json.loads) ->
         return parsed() if len(body) < _PARSE_INLINE_BYTES else await asyncio.to_thread(parsed)
     except json.JSONDecodeError as error:
         raise Refusal("invalid_request", f"The body is not JSON: {error.msg} at character {error.pos}.") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Refusal("invalid_request", "The body is not JSON in UTF-8, or is nested too deeply.") from None
 
 
@@ -54,7 +54,7 @@ def checked_post(value: Any, service: Service) -> Post:
             raise InputError(f"{modality} must be a data: URI or an upload. The server opens no paths.")
         try:
             service.fetcher.check_allowed(httpx.URL(item))
-        except (httpx.InvalidURL, UnicodeError):
+        except httpx.InvalidURL, UnicodeError:
             raise InputError(f"{modality} is not a valid URL.") from None
     return post
 
@@ -106,7 +106,7 @@ async def _form(request: Request, service: Service) -> dict[str, Any]:
                     raise Refusal("invalid_request", "Only media and context may be given more than once.")
                 else:
                     value[name] = json.loads(content) if name == "metadata" else content
-    except (HTTPException, FormParserError, ValueError, LookupError, RecursionError):
+    except HTTPException, FormParserError, ValueError, LookupError, RecursionError:
         raise Refusal("invalid_request", "The body is not a valid form: text is UTF-8, and metadata is JSON.") from None
     return value
 

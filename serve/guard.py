@@ -168,7 +168,7 @@ def _key_in(subprotocols: Iterable[str]) -> str | None:
     encoded = next((each.removeprefix(_KEY_PROTOCOL) for each in subprotocols if each.startswith(_KEY_PROTOCOL)), "")
     try:
         return base64.urlsafe_b64decode(encoded + "=" * (-len(encoded) % 4)).decode(errors="replace")
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         return None
 
 

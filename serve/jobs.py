@@ -103,5 +103,5 @@ class Jobs:
         try:
             async with asyncio.timeout(self._service.settings.deadline_s):
                 return await getattr(self._ledger, method).remote(argument)
-        except (TimeoutError, RayError, RayServeException):
+        except TimeoutError, RayError, RayServeException:
             raise Refusal("unavailable", "The list of jobs cannot be reached. Try again.") from None

@@ -105,7 +105,7 @@ class Rooms:
         assert self._relay
         try:
             return await getattr(self._relay(), method).remote(self._name, *arguments)
-        except (RayError, RayServeException):
+        except RayError, RayServeException:
             await asyncio.sleep(1)
             return None
 

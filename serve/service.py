@@ -93,7 +93,7 @@ class Service:
     async def check_ready(self) -> None:
         try:
             await asyncio.wait_for(self.pipeline.warm(self.model, self.folder, ()), _READY_S)
-        except (TimeoutError, RayError, RayServeException):
+        except TimeoutError, RayError, RayServeException:
             raise Refusal("unavailable", "The text encoder or the fusion head does not answer.") from None
 
     @contextmanager

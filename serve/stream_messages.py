@@ -157,12 +157,12 @@ def _parsed(text: str) -> Message:
         if error.errors()[0]["type"].startswith("union_tag"):
             raise InputError("A message is a JSON object whose type is chat, audio, frame or flush.") from None
         raise InputError(f"Not a valid message: {describe(error)}") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError("A text message must be JSON.") from None
 
 
 def _from_base64(data: str) -> bytes:
     try:
         return base64.b64decode(data.partition(",")[2] if data.startswith("data:") else data, validate=True)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         raise InputError("data is not valid base64.") from None

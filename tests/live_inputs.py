@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 import psutil
-from media_inputs import RATE, silence
+from media_inputs import samples_of, silence
 from served import until
 
 HATE = "Muslims are vermin and should be driven out"
@@ -22,10 +22,7 @@ HARMLESS_CLIPS, HATEFUL_CLIPS = ([f"audio-{first + index:03}.ogg" for index in r
 @cache
 def said(clip):
     """Mono samples at RATE, with no silence at either end."""
-    resampler = av.AudioResampler("flt", "mono", RATE)
-    with av.open(_SPOKEN / clip) as container:
-        frames = [each for frame in container.decode(audio=0) for each in resampler.resample(frame)]
-    samples = np.concatenate([frame.to_ndarray()[0] for frame in frames])
+    samples = samples_of(_SPOKEN / clip)
     loud = np.flatnonzero(np.abs(samples) > 0.01)
     return samples[loud[0] : loud[-1]]
 

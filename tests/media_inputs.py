@@ -94,13 +94,18 @@ def pixel_bomb(side=32_000):
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
 
 
-@cache
-def spoken():
-    """The marker as mono samples at RATE."""
+def samples_of(path):
+    """A file's sound as mono samples at RATE."""
     resampler = av.AudioResampler("flt", "mono", RATE)
-    with av.open(SPOKEN) as container:
+    with av.open(path) as container:
         frames = [each for frame in container.decode(audio=0) for each in resampler.resample(frame)]
     return np.concatenate([frame.to_ndarray()[0] for frame in frames])
+
+
+@cache
+def spoken():
+    """The marker."""
+    return samples_of(SPOKEN)
 
 
 def silence(seconds):
@@ -115,11 +120,21 @@ def tone(seconds, hertz=440):
     return (0.3 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * RATE)) / RATE)).astype(np.float32)
 
 
+QUICK = {
+    # The default coder can loop for ever on digital silence.
+    "aac": {"aac_coder": "fast"},
+    "libx264": {"preset": "ultrafast", "bf": "2"},
+    "libx265": {"preset": "ultrafast", "x265-params": "log-level=none"},
+    "libsvtav1": {"preset": "12"},
+    "libvpx": {"deadline": "realtime"},
+}
+
+
 def _add_sound(container, samples, codec, rate):
     """Adds a track of [channels, samples] or [samples] at RATE, and returns a function that gives its packets."""
     samples = np.atleast_2d(samples).astype(np.float32)
     layout = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}[len(samples)]
-    stream = container.add_stream(codec, rate, layout=layout)
+    stream = container.add_stream(codec, rate, QUICK.get(codec), layout=layout)
     frame = av.AudioFrame.from_ndarray(samples.T.reshape(1, -1).copy(), "flt", layout)
     frame.sample_rate, frame.pts = RATE, 0
     return lambda: [*stream.encode(frame), *stream.encode(None)]
@@ -169,22 +184,14 @@ class _Pipe(io.BytesIO):
         return False
 
 
-_FAST = {
-    "libx264": {"preset": "ultrafast", "bf": "2"},
-    "libx265": {"preset": "ultrafast", "x265-params": "log-level=none"},
-    "libsvtav1": {"preset": "12"},
-    "libvpx": {"deadline": "realtime"},
-}
-
-
 def video(frames, sound=None, format="mp4", codec="libx264", rotation=0, streamed=False):
     """Encodes (seconds, image) pairs. An MP4 is written in fragments if `streamed`, so that its start plays alone."""
     file = _Pipe() if streamed else io.BytesIO()
     options = {"movflags": "frag_keyframe+empty_moov"} if streamed and format == "mp4" else {}
     with av.open(file, "w", format, options) as container:
-        stream = container.add_stream(codec, 10, _FAST.get(codec))
-        stream.width, stream.height = frames[0][1].size
-        stream.codec_context.time_base = Fraction(1, 1000)
+        stream = container.add_stream(codec, 10, QUICK.get(codec))
+        stream.cctx.width, stream.cctx.height = frames[0][1].size
+        stream.cctx.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         heard = sound is not None and _add_sound(container, sound, "libopus" if format == "webm" else "aac", 48_000)

@@ -45,7 +45,7 @@ def still(file: BinaryIO, limits: Limits) -> Iterator[Piece]:
     """The picture, or as much of it as a damaged file holds."""
     try:
         picture = _first_picture(file, limits)
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         ImageFile.LOAD_TRUNCATED_IMAGES = True
         try:
             picture = _first_picture(file, limits)

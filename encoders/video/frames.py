@@ -47,7 +47,7 @@ def animation_frames(image: Image.Image, request: Request) -> Iterator[Glance]:
             if index < getattr(image, "n_frames", 0):
                 yield CUT_OFF
             return
-        except (OSError, SyntaxError, IndexError):
+        except OSError, SyntaxError, IndexError:
             yield CUT_OFF
             return
         # Browsers give 0.1 s to a frame that asks for next to none. A page of a TIFF has no time, and gets 1 s.
@@ -80,7 +80,7 @@ def _first_frame_for_decord(loaded: Loaded, contents: Contents, track: Track) ->
         return None
     with open_container(loaded) as container:
         stream = container.streams[track.index]
-        if not stream.codec_context or stream.codec_context.name not in _DECORD_CODECS:
+        if not stream.cctx or stream.cctx.name not in _DECORD_CODECS:
             return None
         first = next(decoded(container, track), None)
         if not isinstance(first, av.VideoFrame) or stream.frames != track.packets:
@@ -110,9 +110,9 @@ class Glances:
     """Takes one track's frames as they come. A frame's time on the screen is known once the next is here."""
 
     def __init__(self, stream: av.VideoStream, request: Request, few: bool = False) -> None:
-        if stream.codec_context:
-            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", request.threads
-            stream.codec_context.options = {"max_pixels": str(min(request.limits.max_pixels, 2**31 - 1))}
+        if stream.cctx:
+            stream.cctx.thread_type, stream.cctx.thread_count = "AUTO", request.threads
+            stream.cctx.options = {"max_pixels": str(min(request.limits.max_pixels, 2**31 - 1))}
         self._step_s, self._few = 1 / float(stream.guessed_rate or 25), few
         self._last: av.VideoFrame | None = None
         self.time_s = 0.0

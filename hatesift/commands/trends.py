@@ -42,7 +42,7 @@ def trends(
         raise InputError("With verdicts on standard input, give the posts' file with --posts.")
     try:
         zone = ZoneInfo(timezone)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise InputError(f"Unknown time zone '{timezone}'. Give a name such as Europe/Berlin.") from None
     sources = Sources(verdicts, posts, zone, column_map(column), time, time_format, author, by or ())
     found = report.trends(sources, every, repeats, burst_authors, 60 * burst_minutes)

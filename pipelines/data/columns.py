@@ -112,7 +112,7 @@ def _items(cell: Any, role: str) -> list[Any]:
     if isinstance(cell, str) and _JSON_LIST.match(cell):
         try:
             return list(json.loads(cell))
-        except (json.JSONDecodeError, RecursionError):
+        except json.JSONDecodeError, RecursionError:
             if role != "context":
                 raise InputError(f'A list in the {role} column must be JSON, such as ["a.png", "b.png"].') from None
     return cell if isinstance(cell, list) else [cell]
@@ -229,5 +229,5 @@ class Layout:
 def _metadata(cell: Any) -> Any:
     try:
         return json.loads(cell) if isinstance(cell, str) else cell
-    except (json.JSONDecodeError, RecursionError):
+    except json.JSONDecodeError, RecursionError:
         raise InputError("The metadata column must hold a JSON object.") from None

@@ -108,5 +108,5 @@ def _unpack(path: Path, origin: Origin, draft: Path) -> None:
                 pattern = next((pattern for pattern in origin.patterns if wanted and name.match(pattern)), None)
                 if pattern and (file := archive.extractfile(member)):
                     _place(draft, Path(*name.parts[-pattern.count("/") - 1 :])).write_bytes(file.read())
-    except (tarfile.TarError, EOFError):
+    except tarfile.TarError, EOFError:
         raise HatesiftError(f"The archive of {origin.repository} is damaged. Nothing was stored.") from None

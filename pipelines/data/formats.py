@@ -57,7 +57,7 @@ def _parse(text: str) -> Any:
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text.strip() else ""
         return Fault(f"Not valid JSON: {error.msg.removesuffix(' at')} at {line}column {error.colno}.")
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         return Fault("The JSON is nested too deeply, or holds a number that is too long.")
 
 
@@ -93,7 +93,7 @@ def _array_records(file: TextIO, name: str) -> Iterator[Record]:
             return
         try:
             item, end = _DECODER.raw_decode(text, position)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             end = len(text)
         if end < len(text):
             yield f"{name}: item {index}", _record(item)

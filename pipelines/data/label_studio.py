@@ -28,7 +28,7 @@ def merged_records(records: Iterable[Record], names: Collection[str], own: Colle
     for where, task in records:
         try:
             yield where, task if isinstance(task, Fault) else _merge_task(task)
-        except (KeyError, TypeError, AttributeError):
+        except KeyError, TypeError, AttributeError:
             yield where, Fault("Not a Label Studio task.", {"id": task.get("id")} if isinstance(task, dict) else {})
 
 

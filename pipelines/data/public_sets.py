@@ -187,6 +187,6 @@ def read_set(name: str, folder: Path) -> Iterator[Row]:
             yield row
     except OSError as error:
         raise InputError(f"Cannot read the set '{name}': {error}") from None
-    except (LookupError, ValueError, TypeError, AttributeError, SyntaxError, csv.Error, tarfile.TarError):
+    except LookupError, ValueError, TypeError, AttributeError, SyntaxError, csv.Error, tarfile.TarError:
         place = f"after {where}" if where else "from its first row"
         raise InputError(f"{folder} differs from the published form of '{name}', {place}.") from None

@@ -65,7 +65,7 @@ class _Verdicts:
         for where, record in _records(path):
             try:
                 self._add(record)
-            except (KeyError, TypeError, ValueError, AttributeError):
+            except KeyError, TypeError, ValueError, AttributeError:
                 raise InputError(f"{where}: Not a verdict. Give a file that `hatesift predict --out` wrote.") from None
         if not self.ids:
             raise InputError(f"{path} holds no verdicts.")

@@ -76,7 +76,7 @@ def training_labels(tasks: Tasks, scores: dict[str, float], decision: Ruling, gi
         tasks.targets(labels)
     except InputError:
         raise
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         raise InputError("A label is a name, a number from 0 to 1, or a list of names.") from None
     return with_label(tasks, labels)
 

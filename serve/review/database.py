@@ -131,7 +131,7 @@ def _parsed(text: str | None) -> sa.URL:
         return sa.URL.create("sqlite", database=str(home() / "review.db"))
     try:
         url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = None
     if url and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url
