@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from unittest import mock
 
 import psutil
@@ -21,7 +21,6 @@ from hatesift.pipelines.data.rows import Row
 from hatesift.pipelines.data.sources import labelled_rows
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-T = TypeVar("T")
 
 
 def options_parser(description: str | None, *, data: bool = True) -> argparse.ArgumentParser:
@@ -33,7 +32,7 @@ def options_parser(description: str | None, *, data: bool = True) -> argparse.Ar
     return parser
 
 
-def timed(work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
+def timed[T](work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
     start = time.perf_counter()
     result = work(*arguments)
     return time.perf_counter() - start, result

@@ -25,7 +25,7 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
     return InputError(f"Unknown {what} '{name}'.{hint}{choices}")
 
 
-def describe(error: "ValidationError") -> str:
+def describe(error: ValidationError) -> str:
     """Says which fields are wrong and why, without their values."""
     faults = [
         (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors()

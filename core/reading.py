@@ -98,7 +98,7 @@ class Part:
     def text(self) -> str:
         return "\n".join(passage.text for passage in self.passages)
 
-    def take(self, other: "Part") -> None:
+    def take(self, other: Part) -> None:
         """Adds what another reading of the same item found."""
         self.channels += other.channels
         self.passages += other.passages

@@ -80,7 +80,7 @@ class Task(BaseModel):
     def keys(self, name: str) -> list[str]:
         return [name] if self.kind == "binary" else [f"{name}/{label}" for label in self.labels]
 
-    def settled(self, name: str, seen: Collection[Label]) -> "Task":
+    def settled(self, name: str, seen: Collection[Label]) -> Task:
         """This task with its kind, labels and harmless labels filled in from the distinct labels `seen`."""
         single = {label for label in seen if isinstance(label, str)}
         several = [label for label in seen if isinstance(label, tuple | dict)]

@@ -17,7 +17,7 @@ class Decoded:
     size: int = 0
     content: str = ""  # Its hash, for a cache.
 
-    def keeping(self, pieces: Iterable[Piece], side: tuple[int, int] | None, room: int) -> Generator[Piece, None, None]:
+    def keeping(self, pieces: Iterable[Piece], side: tuple[int, int] | None, room: int) -> Generator[Piece]:
         """Passes the pieces on, and keeps what encoders need, with pictures at `side`. Ends early past `room` bytes."""
         for piece in pieces:
             yield piece

@@ -37,8 +37,8 @@ Frame = Picture | Encoded
 class _Memory:
     """What spares a stream's next frame some work. Losing it loses nothing else."""
 
-    chooser: "Chooser"
-    known: "Known" = field(default_factory=list)
+    chooser: Chooser
+    known: Known = field(default_factory=list)
     time_s: float = 0.0
     clock_s: float = 0.0
 

@@ -113,7 +113,7 @@ class MediaReader:
             self._models[key] = input_size(hub.fetch(settings))
         return self._models[key]
 
-    def _pieces(self, modality: Media, item: str | Loaded, wanted: list[Channel]) -> Generator[Piece, None, None]:
+    def _pieces(self, modality: Media, item: str | Loaded, wanted: list[Channel]) -> Generator[Piece]:
         limits = self._recipe.limits
         yield from self._worker.run(
             limits.stall_s, decode_in_child, load(item, limits), self._request(modality, wanted)

@@ -53,13 +53,13 @@ class Sound:
     def end_s(self) -> float:
         return self.start_s + self.samples.shape[1] / SAMPLE_RATE
 
-    def leads_to(self, other: "Sound") -> bool:
+    def leads_to(self, other: Sound) -> bool:
         return len(self.samples) == len(other.samples) and abs(other.start_s - self.end_s) < 0.1
 
-    def joined(self, other: "Sound") -> "Sound":
+    def joined(self, other: Sound) -> Sound:
         return Sound(np.hstack([self.samples, other.samples]), self.start_s)
 
-    def after(self, count: int) -> "Sound":
+    def after(self, count: int) -> Sound:
         return Sound(self.samples[:, count:], self.start_s + count / SAMPLE_RATE)
 
 

@@ -3,8 +3,6 @@
 Callers pass arrays without padding, so that a post's numbers never depend on the posts beside it.
 """
 
-from __future__ import annotations
-
 import logging
 import shutil
 import warnings

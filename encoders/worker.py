@@ -10,11 +10,10 @@ import sys
 import weakref
 from collections.abc import Callable, Generator, Iterable, Sequence
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from typing import Any
 
 from hatesift.core.errors import HatesiftError, InputError
 
-T = TypeVar("T")
 _START_S = 120
 
 
@@ -30,13 +29,13 @@ class Worker:
         self._preload, self._descriptors = preload, descriptors
         self._child: _Child | None = None
 
-    def start(self) -> "_Child":
+    def start(self) -> _Child:
         if self._child is None or not self._child.usable():
             self.close()
             self._child = _Child(self._preload, self._descriptors)
         return self._child
 
-    def run(self, stall_s: float, function: Callable[..., Iterable[T]], *arguments: Any) -> Generator[T, None, None]:
+    def run[T](self, stall_s: float, function: Callable[..., Iterable[T]], *arguments: Any) -> Generator[T]:
         """What `function` yields. The child waits while we are behind, so only a few values are ever in memory."""
         child = self.start()
         child.wait_until_ready()
@@ -114,7 +113,7 @@ class _Child:
         self._ready = True
 
 
-def _stop(owner: int, process: "subprocess.Popen[bytes]", *ends: Any) -> None:
+def _stop(owner: int, process: subprocess.Popen[bytes], *ends: Any) -> None:
     for end in filter(None, (*ends, process.stdin)):
         end.close()
     if owner == os.getpid():

@@ -87,7 +87,7 @@ class Extras:
         self._settings, self.fitted = settings, fitted
 
     @classmethod
-    def load(cls, settings: ExtrasSettings, folder: Path) -> "Extras":
+    def load(cls, settings: ExtrasSettings, folder: Path) -> Extras:
         return cls(settings, Fitted.model_validate_json((folder / EXTRAS).read_bytes()))
 
     def save(self, folder: Path) -> None:
@@ -112,7 +112,7 @@ class Extras:
                 part.signals = [*part.signals, Signal("worded", scores[None].astype(np.float16))]
 
     @cached_property
-    def _word_signals(self) -> "WordSignals":
+    def _word_signals(self) -> WordSignals:
         from hatesift.encoders.signals import WordSignals
 
         models = self._settings.reading("words")

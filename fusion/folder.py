@@ -57,7 +57,7 @@ class ModelFolder:
     manifest: Manifest
 
     @classmethod
-    def open(cls, path: Path) -> "ModelFolder":
+    def open(cls, path: Path) -> ModelFolder:
         if not (path / MANIFEST).is_file():
             raise InputError(f"{path} is not a model folder: it has no {MANIFEST}.")
         folder = cls(path, read_manifest(path))
@@ -78,7 +78,7 @@ class ModelFolder:
         (self.path / MANIFEST).write_text(self.manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
         (self.path / MLFLOW).write_text(_MLMODEL)
 
-    def copy_to(self, target: Path) -> "ModelFolder":
+    def copy_to(self, target: Path) -> ModelFolder:
         """Replaces the model at `target`, and leaves any other files there alone."""
         if target.resolve() == self.path.resolve():
             return self

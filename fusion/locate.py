@@ -43,7 +43,7 @@ class Pinned(NamedTuple):
     digest: str
 
     @classmethod
-    def of(cls, model: str) -> "Pinned":
+    def of(cls, model: str) -> Pinned:
         name = fixed_name(model)
         return cls(name, locate(name).digest)
 

@@ -26,7 +26,7 @@ class Logits:
         return [len(each) for each in self.windows if each]
 
     @classmethod
-    def from_windows(cls, tasks: Tasks, windows: list[list[Window]], logits: np.ndarray) -> "Logits":
+    def from_windows(cls, tasks: Tasks, windows: list[list[Window]], logits: np.ndarray) -> Logits:
         counts = [len(each) for each in windows if each]
         if not counts:
             return cls(windows, logits, [])

@@ -54,7 +54,7 @@ class Standardize(nn.Module):
         self.register_buffer("spread", torch.ones(width))
 
     @classmethod
-    def fitted(cls, rows: Tensor) -> "Standardize":
+    def fitted(cls, rows: Tensor) -> Standardize:
         module = cls(rows.shape[1])
         if len(rows) > 1:
             # The floor keeps a feature that hardly varies in training from blowing up on other posts.

@@ -33,7 +33,7 @@ class Policy(BaseModel):
         thresholds = self.thresholds.get(language or ANY_LANGUAGE) or self.thresholds[ANY_LANGUAGE]
         return "flag" if harm >= thresholds.flag else "review" if harm >= thresholds.review else "allow"
 
-    def with_budget(self, budget: PolicySettings) -> "Policy":
+    def with_budget(self, budget: PolicySettings) -> Policy:
         thresholds = {}
         for language, scores in self.harmless_scores.items():
             review, flag = np.interp(
@@ -43,7 +43,7 @@ class Policy(BaseModel):
             thresholds[language] = Thresholds(review=min(max(review, _LOWEST_REVIEW), flag), flag=flag)
         return self.model_copy(update={"thresholds": thresholds})
 
-    def with_thresholds(self, review: float | None, flag: float | None, language: str | None) -> "Policy":
+    def with_thresholds(self, review: float | None, flag: float | None, language: str | None) -> Policy:
         """Sets those that are given, for one language or for all."""
         thresholds = dict(self.thresholds)
         for name in [primary(language)] if language else list(thresholds):

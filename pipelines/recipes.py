@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import regex
 import yaml
@@ -26,7 +26,6 @@ from hatesift.pipelines.data.sources import holds_sets, labelled_rows
 from hatesift.pipelines.data.tables import read_rows
 from hatesift.pipelines.sharing import shared_file, shared_model
 
-Shape = TypeVar("Shape", bound=Settings)
 BUNDLED = Path(str(files("hatesift.recipes")))
 # With fewer labelled posts than this, tuning the text encoder mostly overfits.
 _ENOUGH_TO_TUNE = 2000
@@ -128,7 +127,7 @@ def overridden(values: dict[str, Any], overrides: Sequence[str]) -> dict[str, An
     return values
 
 
-def validate(shape: type[Shape], values: Mapping[str, Any], origin: str) -> Shape:
+def validate[Shape: Settings](shape: type[Shape], values: Mapping[str, Any], origin: str) -> Shape:
     try:
         return shape.model_validate(values)
     except ValidationError as error:

@@ -9,7 +9,6 @@ import socket
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,8 +17,6 @@ from hatesift.core.environment import home
 from hatesift.core.errors import HatesiftError
 from hatesift.core.post import Post, as_uri
 from hatesift.core.storage import absolute, filesystem, remove_folder, replacing
-
-T = TypeVar("T")
 
 # Roughly what each takes to judge, in texts.
 _COST = {"image": 100, "audio": 300, "video": 1000}
@@ -64,7 +61,7 @@ def cost(post: Post | None) -> int:
     return 1 + len(post.text or "") // _CHARS_PER_TEXT + sum(_COST[modality] for modality, _ in post.media())
 
 
-def in_shards(items: Iterable[T], post_of: Callable[[T], Post | None]) -> Iterator[list[T]]:
+def in_shards[T](items: Iterable[T], post_of: Callable[[T], Post | None]) -> Iterator[list[T]]:
     shard, total = [], 0
     for item in items:
         shard.append(item)

@@ -95,7 +95,7 @@ class Run:
         _client(self.uri).log_text(self.id, text, name)
 
     @contextmanager
-    def running(self) -> Iterator["Run"]:
+    def running(self) -> Iterator[Run]:
         """Leaves the run marked by how the block ended."""
         store, status = _client(self.uri), "FINISHED"
         store.update_run(self.id, "RUNNING")

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -17,7 +17,6 @@ from hatesift.core.post import MEDIA, Post, as_post
 from hatesift.serve.errors import Refusal
 from hatesift.serve.service import Service, Unreadable
 
-Body = TypeVar("Body", bound=BaseModel)
 _PARSE_INLINE_BYTES = 2**20
 
 
@@ -35,7 +34,7 @@ async def json_of(request: Request, parse: Callable[[str], Any] = json.loads) ->
         raise Refusal("invalid_request", "The body is not JSON in UTF-8, or is nested too deeply.") from None
 
 
-def validated(shape: type[Body], value: Any) -> Body:
+def validated[Body: BaseModel](shape: type[Body], value: Any) -> Body:
     try:
         return shape.model_validate(value)
     except ValidationError as error:

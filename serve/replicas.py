@@ -8,7 +8,6 @@ import os
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
@@ -22,12 +21,11 @@ from hatesift.fusion.explain.explainer import Explainer
 from hatesift.fusion.locate import Pinned
 from hatesift.fusion.model import open_model
 
-T = TypeVar("T")
 # Below this many characters, a hop to another thread takes longer than the work.
 _INLINE_CHARS, _INLINE_POSTS = 300, 64
 
 
-class _ByModel(Generic[T]):
+class _ByModel[T]:
     """What was loaded for the model being served, and for the one before it, whose batches may still arrive."""
 
     def __init__(self, load: Callable[[Pinned], T]) -> None:

@@ -21,7 +21,7 @@ class VoiceState:
     peak: float
 
     @classmethod
-    def fresh(cls) -> "VoiceState":
+    def fresh(cls) -> VoiceState:
         hidden, cell = np.zeros((2, 1, 1, 128), np.float32)
         return cls(hidden, cell, np.zeros(_CONTEXT, np.float32), 0.0)
 

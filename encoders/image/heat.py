@@ -48,7 +48,7 @@ class HeatMapper:
         self._worker, self._lock = Worker("hatesift.encoders.decode"), threading.Lock()
 
     @cached_property
-    def _cam(self) -> "GradCam":
+    def _cam(self) -> GradCam:
         from hatesift.encoders.image.grad_cam import GradCam
 
         assert self._recipe.image

@@ -39,7 +39,7 @@ class Region:
         """The line's thickness and its length, whichever way it runs."""
         return sorted(float(np.linalg.norm(self.corners[0] - self.corners[other])) for other in (1, 3))
 
-    def holds(self, other: "Region") -> bool:
+    def holds(self, other: Region) -> bool:
         """Whether the other's middle lies in this region."""
         return cv2.pointPolygonTest(self.corners, other.corners.mean(axis=0).tolist(), False) >= 0
 

@@ -30,7 +30,7 @@ class _Thumbnail:
         self.pixels = small
         self.edges = _strongest(cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))) > _EDGE
 
-    def compare(self, other: "_Thumbnail | None") -> tuple[float, float]:
+    def compare(self, other: _Thumbnail | None) -> tuple[float, float]:
         """How many sharp pixels differ, as when writing comes or goes; and the mean difference, as at a cut."""
         if other is None or other.pixels.shape != self.pixels.shape:
             return math.inf, math.inf

@@ -67,7 +67,7 @@ class Classifier:
         save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / ARRAYS)
 
     @classmethod
-    def load(cls, recipe: Recipe, folder: Path) -> "Classifier":
+    def load(cls, recipe: Recipe, folder: Path) -> Classifier:
         try:
             stored, arrays = _Stored.model_validate_json((folder / TERMS).read_bytes()), load_file(folder / ARRAYS)
             heads = [

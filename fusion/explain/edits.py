@@ -26,7 +26,7 @@ class Stretch(NamedTuple):
     def passage_in(self, reading: Reading) -> Passage:
         return reading[self.part].passages[self.passage]
 
-    def holds(self, other: "Stretch") -> bool:
+    def holds(self, other: Stretch) -> bool:
         return self[:2] == other[:2] and self.span[0] <= other.span[0] and other.span[1] <= self.span[1]
 
 

@@ -62,7 +62,7 @@ class Chat:
             await asyncio.wait(self.pending)
 
     async def _judge(
-        self, line: ChatLine, said: Said, earlier: list[Said], posts: list[Post], before: "asyncio.Future[None] | None"
+        self, line: ChatLine, said: Said, earlier: list[Said], posts: list[Post], before: asyncio.Future[None] | None
     ) -> None:
         sender = self._sender
         try:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from hatesift.encoders.live_reader import Frame, LiveReader, picture_channels, s
 from hatesift.encoders.pieces import Sound
 from hatesift.fusion.decide import Header
 from hatesift.fusion.detector import Detector
-
-T = TypeVar("T")
 
 
 class Models(Protocol):
@@ -44,7 +42,7 @@ class _Thread:
     def __init__(self, niceness: int) -> None:
         self._pool = ThreadPoolExecutor(1, initializer=os.nice, initargs=(niceness,))
 
-    async def run(self, function: Callable[..., T], *arguments: Any) -> T:
+    async def run[T](self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
 
 

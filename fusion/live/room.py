@@ -81,7 +81,7 @@ class Room:
             earlier.insert(0, each)
         return earlier
 
-    def take_turn(self) -> tuple["asyncio.Future[None] | None", "asyncio.Future[None]"]:
+    def take_turn(self) -> tuple[asyncio.Future[None] | None, asyncio.Future[None]]:
         """Lines are judged side by side and shown in order: each awaits the first of these, and ends the second."""
         before, self._last_turn = self._last_turn, asyncio.get_running_loop().create_future()
         return before, self._last_turn

@@ -6,7 +6,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from hatesift.core.errors import HatesiftError
 from hatesift.core.post import Post
@@ -17,7 +17,6 @@ from hatesift.fusion.live.models import Models
 from hatesift.fusion.live.room import Room, Said
 from hatesift.fusion.read import plan
 
-T = TypeVar("T")
 BEHIND = "The stream comes faster than it can be judged."
 
 
@@ -60,7 +59,7 @@ def cause_of(error: Exception) -> str:
     return f"A model failed ({type(error).__name__})."
 
 
-class Lane(Generic[T]):
+class Lane[T]:
     """Works through its items in order, so that whoever adds one never has to wait."""
 
     def __init__(self, sender: Sender) -> None:

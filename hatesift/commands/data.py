@@ -93,7 +93,7 @@ def _read_keywords(path: str) -> list[str]:
     return keywords
 
 
-def _rows(path: str, set_name: str | None, columns: dict[str, str]) -> Iterator["Row"]:
+def _rows(path: str, set_name: str | None, columns: dict[str, str]) -> Iterator[Row]:
     from hatesift.core.sections.training import DataSource
     from hatesift.pipelines.data.public_sets import sets_in
     from hatesift.pipelines.data.sources import holds_sets, labelled_rows

@@ -20,7 +20,7 @@ Data = Annotated[
 Out = Annotated[str | None, Option(metavar="DIR", help="A local or s3:// folder. By default, under HATESIFT_HOME.")]
 
 
-def _job(words: list[str] | None, data: str | None, column: list[str] | None) -> "Job":
+def _job(words: list[str] | None, data: str | None, column: list[str] | None) -> Job:
     from hatesift.pipelines.recipes import load_job, parted
 
     name, overrides = parted(words or [])
@@ -65,7 +65,7 @@ def tune(
     print_result(tune(job, out))
 
 
-def print_result(trained: "Trained") -> None:
+def print_result(trained: Trained) -> None:
     for side in ("validation", "test"):
         print_figures(side, trained.folder.manifest.metrics.get(side, {}))
     print(f"Model {trained.folder.label} is in {trained.place}, and registered as {trained.uri}")

@@ -23,7 +23,7 @@ StoreUrl = Annotated[
 OnlyOption = Annotated[Literal["waiting", "decided"] | None, typer.Option(help="Only the cases in this state.")]
 
 
-def _open(url: str | None) -> "Store":
+def _open(url: str | None) -> Store:
     from hatesift.serve.review.settings import ReviewSettings
     from hatesift.serve.review.store import Store
 
@@ -66,7 +66,7 @@ def export(
             file.write(data)
         return relative
 
-    def posts() -> Iterator[tuple["Case", "Post"]]:
+    def posts() -> Iterator[tuple[Case, Post]]:
         nonlocal written
         for case in store.least_certain_first(only, labelled=not label_studio):
             if post := whole_post(store, case, save):

@@ -59,7 +59,7 @@ def submit(
     raise Exit(status)
 
 
-def for_the_cluster(root: Any, command: list[str], parcel: "Parcel") -> list[str]:
+def for_the_cluster(root: Any, command: list[str], parcel: Parcel) -> list[str]:
     """The command, with each local file packed and named as the job will find it."""
     from hatesift.core.errors import InputError, unknown
     from hatesift.core.storage import is_uri

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import IO, Any
 
@@ -148,8 +148,7 @@ def _write_columns(
     """The columns and their types are known only after the last record, so the records wait on disk."""
 
     def batches() -> Iterator[list[dict[str, Any]]]:
-        stream = iter(records)
-        while batch := list(islice(stream, BATCH_ROWS)):
+        for batch in map(list, batched(records, BATCH_ROWS, strict=False)):
             for record in batch:
                 for name, value in record.items():
                     too_long = type(value) is int and not -(2**63) <= value < 2**63

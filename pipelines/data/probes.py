@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 from queue import LifoQueue
 
 from hatesift.core.environment import cores
@@ -88,7 +88,7 @@ def probed(rows: Iterable[Row], memes: bool) -> Iterator[tuple[Row, list[Probe]]
         prober = _Prober(stack, threads, memes)
         pool = ThreadPoolExecutor(threads)
         stack.callback(pool.shutdown, cancel_futures=True)
-        while batch := list(islice(rows, BATCH_ROWS)):
+        for batch in batched(rows, BATCH_ROWS, strict=False):
             media = [list(row.post.media()) if row.post else [] for row in batch]
             pending = [[pool.submit(prober.probe, each) for each in items] for items in media]
             for row, futures in zip(batch, pending, strict=True):

@@ -93,7 +93,7 @@ def _set_folder(name: str, folder: str | None) -> Path:
     return found
 
 
-def _label(row: Row, labellers: dict[str, "_Labeller"]) -> None:
+def _label(row: Row, labellers: dict[str, _Labeller]) -> None:
     # Every label is read before any is written, as one task may be named like another's column.
     try:
         row.fields |= {task: labeller.label(row.fields) for task, labeller in labellers.items()}

@@ -54,7 +54,7 @@ def _aligned(table: list[list[str]]) -> str:
     for row in table:
         row[0] = printable(row[0] if len(row[0]) <= _NAME_CHARS else f"{row[0][:half]}…{row[0][1 - half :]}")
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in table)
 
 
 def as_page(comparison: dict[str, Any], title: str) -> str:

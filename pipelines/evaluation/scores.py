@@ -38,7 +38,7 @@ class Scores:
         rows = ~np.isnan(targets[:, columns]).all(1)
         return cls(name, task, chances[rows, columns], targets[rows, columns], posts)
 
-    def pairs_with(self, other: "Scores") -> bool:
+    def pairs_with(self, other: Scores) -> bool:
         """Whether both answer the same question about the same posts."""
         return (self.posts, self.task.kind) == (other.posts, other.task.kind) and np.array_equal(
             self.targets.round(3), other.targets.round(3), equal_nan=True

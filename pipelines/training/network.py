@@ -67,7 +67,7 @@ class Trainable(nn.Module):
         self._per_token = bool(recipe.text and recipe.text.top == "tokens")
 
     @classmethod
-    def start(cls, recipe: Recipe, examples: Examples, device: torch.device) -> "Trainable":
+    def start(cls, recipe: Recipe, examples: Examples, device: torch.device) -> Trainable:
         """A network to train, with a top for each stream that the recipe reads and the data has."""
         parent = locate(recipe.train.start_from) if recipe.train.start_from else None
         worded = any(part.passages for each in examples.stream(TRAIN) for part in each.reading if not part.aside)
@@ -101,7 +101,7 @@ class Trainable(nn.Module):
         return network.to(device)
 
     @classmethod
-    def load(cls, folder: ModelFolder) -> "Trainable":
+    def load(cls, folder: ModelFolder) -> Trainable:
         recipe, settings = folder.recipe, folder.recipe.trained_text
         text = TextNetwork(settings, folder.text_weights) if settings else None
         extras = Extras.load(recipe.extras, folder.path) if recipe.extras.has_vector else None

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from hatesift.core.verdict import Correction, Verdict
 from hatesift.serve.errors import Refusal
@@ -19,7 +19,6 @@ from hatesift.serve.review.database import StoreDown
 from hatesift.serve.review.likeness import alike, identify, words_of
 from hatesift.serve.review.store import Changes, Clock, Rule, Store
 
-T = TypeVar("T")
 logger = logging.getLogger("ray.serve")
 _LEASE_S = 0.25
 # How long verdicts wait for a database that does not answer. They then go by the corrections known, until it does.
@@ -49,7 +48,7 @@ class Desk:
         words_of("w4rm ü 🐀")  # Loads the normaliser's tables now, and not on the event loop.
         self._chores = asyncio.create_task(self._do_chores())
 
-    async def ask(self, method: Callable[..., T], *arguments: Any) -> T:
+    async def ask[T](self, method: Callable[..., T], *arguments: Any) -> T:
         """Calls one of the store's methods, after writing the posts that this gateway holds."""
         try:
             async with asyncio.timeout(_ASK_S):
@@ -60,7 +59,7 @@ class Desk:
         except StoreDown as error:
             raise Refusal("unavailable", f"{error} Try again.") from None
 
-    async def change(self, method: Callable[..., T], *arguments: Any) -> T:
+    async def change[T](self, method: Callable[..., T], *arguments: Any) -> T:
         """The same, for a change to the corrections. It returns when all gateways follow it."""
         result = await self.ask(method, *arguments)
         if result:
@@ -148,7 +147,7 @@ class Desk:
             if not self._by_words[rule.words]:
                 del self._by_words[rule.words]
 
-    async def _run(self, method: Callable[..., T], *arguments: Any) -> T:
+    async def _run[T](self, method: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wrap_future(self._threads.submit(method, *arguments))
 
     async def _write(self) -> None:

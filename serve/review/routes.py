@@ -31,7 +31,7 @@ class About(BaseModel):
     case: Text | None = None
 
     @model_validator(mode="after")
-    def _one_subject(self) -> "About":
+    def _one_subject(self) -> About:
         if (self.post is None) == (self.case is None):
             raise ValueError("Give either `post` or `case`.")
         return self
@@ -59,7 +59,7 @@ class Deleted(BaseModel):
 
 
 def router(service: Service) -> APIRouter:
-    async def open_desk(request: Request) -> "Desk":
+    async def open_desk(request: Request) -> Desk:
         # Another site can point its own name at 127.0.0.1, and its pages then read replies as their own.
         if not service.settings.api_key_hashes and not is_loopback(request.url.hostname or ""):
             raise Refusal("no_key", "Without an API key, the review store answers only as localhost.")

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -105,10 +106,8 @@ class Store:
         order = (_CERTAINTY, db.cases.c.created_at, db.cases.c.id)
         with db.transaction(self.engine) as connection:
             ids = connection.scalars(query.order_by(*order)).all()
-        for start in range(0, len(ids), _PAGE):
-            yield from self._cases(
-                sa.select(db.cases).where(db.cases.c.id.in_(ids[start : start + _PAGE])).order_by(*order)
-            )
+        for page in batched(ids, _PAGE, strict=False):
+            yield from self._cases(sa.select(db.cases).where(db.cases.c.id.in_(page)).order_by(*order))
 
     def media(self, case_id: str, position: int) -> bytes | None:
         with db.transaction(self.engine) as connection:
