@@ -84,13 +84,13 @@ def survey(loaded: Loaded, limits: Limits) -> Generator[None, None, Contents]:
         tracks: dict[int, Track] = {}
         try:
             for packet in container.demux():
-                if not packet.size:
+                if not packet.size or (stream := packet.stream) is None:
                     continue
-                if packet.stream.disposition & Disposition.attached_pic:
+                if stream.disposition & Disposition.attached_pic:
                     contents.cover_art.append(bytes(packet))
                     continue
-                if (track := tracks.get(packet.stream.index)) is None:
-                    track = tracks[packet.stream.index] = _add_track(contents, packet.stream, limits)
+                if (track := tracks.get(stream.index)) is None:
+                    track = tracks[stream.index] = _add_track(contents, stream, limits)
                 track.packets += 1
                 track.trimmed |= packet.is_discard
                 if packet.pts is not None:
@@ -98,8 +98,8 @@ def survey(loaded: Loaded, limits: Limits) -> Generator[None, None, Contents]:
                     track.end_s = max(track.end_s, end_s)
                 # In a WAV of unstated size, the last packet is always short.
                 contents.damaged |= packet.is_corrupt and contents.format != "wav"
-                if packet.stream.type in ("audio", "video"):
-                    check_length(track.end_s, track.packets if packet.stream.type == "video" else 0, limits)
+                if stream.type in ("audio", "video"):
+                    check_length(track.end_s, track.packets if stream.type == "video" else 0, limits)
                 if track.packets % 1000 == 0:
                     yield None
         except av.FFmpegError, IndexError:

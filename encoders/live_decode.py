@@ -105,7 +105,7 @@ class _Connection:
     def pieces(self) -> Iterator[StreamPiece]:
         fault, told = None, time.monotonic()
         try:
-            for packet in self._container.demux(self._streams):
+            for packet in self._container.demux(*self._streams):
                 started, before_s = time.monotonic(), self._end_s
                 yield from self._take(packet)
                 now = time.monotonic()
@@ -127,6 +127,7 @@ class _Connection:
         yield Closed(fault, Resume(self._end_s, self._since, tuple(self._marks)), finished=True)
 
     def _take(self, packet: av.Packet) -> Iterator[StreamPiece]:
+        assert packet.stream is not None
         if packet.size:
             if self._repeated(packet):
                 self._decode(packet)  # Later frames may build on it.

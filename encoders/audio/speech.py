@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 import av
+import av.filter
 import numpy as np
 from faster_whisper.vad import VadOptions, get_speech_timestamps
 
