@@ -40,6 +40,10 @@ DEFAULTS_VARIABLE = "HATESIFT_DEFAULTS"
 def set_defaults() -> None:
     for name, value in (_QUIET | json.loads(os.environ.get(DEFAULTS_VARIABLE, "{}"))).items():
         os.environ.setdefault(name, value)
+    # Some hosts set these to decades, to mean "never". The hub's client overflows past 24 days.
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        if os.environ.get(name, "").isdecimal():
+            os.environ[name] = str(min(int(os.environ[name]), 24 * 3600))
 
 
 def shared_settings() -> dict[str, str]:

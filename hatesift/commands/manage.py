@@ -71,11 +71,15 @@ def fetch(
 
     from hatesift.core.environment import cores
     from hatesift.core.post import MEDIA
+    from hatesift.core.sections.text import TextSettings
+    from hatesift.encoders import hub
     from hatesift.encoders.media import MediaReader
     from hatesift.fusion.detector import Detector
     from hatesift.pipelines.recipes import load_job
 
     recipes = [] if models else [load_job("demo", None).recipe]
+    if not models:
+        hub.fetch(TextSettings())  # The starter names a commit of it, and a recipe of one's own names none.
     for model in models or ["starter"]:
         detector = Detector.load(model)
         detector.predict("a")
