@@ -1,4 +1,4 @@
-"""Times each encoder and a training step on one GPU, as hatesift runs them and in ways that might be faster.
+"""Times each encoder and a training step on one GPU, in float32 and in each way that might be faster.
 
     python benchmarks/gpu.py [--json FILE] [--only 'text-*' 'train-base/*/compile'] [--list]
     python benchmarks/gpu.py --device cpu --tiny
@@ -7,10 +7,10 @@ It needs only torch and transformers, and no network: backbones have their real 
 
 Variants:
   stock           float32, run eagerly, with the libraries' defaults (which include fused attention)
-  today           hatesift's own precision and batches; encoders take only texts of equal length together
-  no-cudnn        `today` without cuDNN's attention, which builds a plan for each shape that it meets
-  half            half precision, with attention as plain matrix products
+  autocast        float32 weights, cast to half precision on each call, and fused attention
+  half            half precision, with attention as plain matrix products. Training always casts on each call.
   fused           half precision and fused attention
+  cudnn           `fused`, allowing cuDNN's attention, which builds a plan for each shape that it meets
   graphs          `fused`, replayed from a CUDA graph for each shape
   compile         `fused` under torch.compile, with a cache that starts empty
   compile+graphs  both
@@ -48,19 +48,19 @@ class Variant:
     name: str
     half: bool = True
     attention: str = "sdpa"
-    cudnn: bool = True
-    as_today: bool = False
+    cudnn: bool = False
+    autocast: bool = False
     compiled: bool = False
     graphs: bool = False
 
 
-STOCK = Variant("stock", half=False)
+STOCK = Variant("stock", half=False, cudnn=True)
 VARIANTS = [
     STOCK,
-    Variant("today", as_today=True),
-    Variant("no-cudnn", as_today=True, cudnn=False),
+    Variant("autocast", autocast=True),
     Variant("half", attention="eager"),
     Variant("fused"),
+    Variant("cudnn", cudnn=True),
     Variant("graphs", graphs=True),
     Variant("compile", compiled=True),
     Variant("compile+graphs", compiled=True, graphs=True),
@@ -98,7 +98,7 @@ def chosen_rows(patterns: list[str] | None, device: str, tiny: bool) -> list[Row
         if patterns:
             return any(fnmatchcase(row.name, each) or f"/{each}/" in f"/{row.name}/" for each in patterns)
         if device == "cpu":
-            return row.variant.cudnn and not (row.variant.compiled or row.variant.graphs)
+            return not (row.variant.compiled or row.variant.graphs)
         return not row.variant.compiled or (row.work in _COMPILED and row.size == sizes[row.work][-1])
 
     sizes = dict.fromkeys(SIZES, _TINY_SIZES) if tiny else SIZES

@@ -72,9 +72,8 @@ class Work:
     def run(self, batch: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def frozen(self, module: nn.Module, *, autocasts_today: bool) -> Any:
-        """encoders/runtime.py keeps weights in float32 and casts them on each call. Others cast them once."""
-        self.autocasts = autocasts_today and self.variant.as_today
+    def frozen(self, module: nn.Module) -> Any:
+        self.autocasts = self.variant.autocast
         self.dtype = torch.float16 if self.variant.half and not self.autocasts else torch.float32
         return module.to(self.dtype).eval().requires_grad_(False)
 
@@ -98,7 +97,7 @@ class TextWork(Work):
     """encoders/text/encoder.py: word embeddings in, and a vector for each post out."""
 
     def build(self) -> None:
-        self.model = self.frozen(Text(self.name, self.variant.attention, self.tiny), autocasts_today=True)
+        self.model = self.frozen(Text(self.name, self.variant.attention, self.tiny))
         self.step = self.sped_up(self.model, dynamic=True)
 
     def draw(self, random: np.random.Generator) -> list[Any]:
@@ -111,28 +110,23 @@ class TextWork(Work):
     def run(self, batch: list[np.ndarray]) -> np.ndarray:
         lengths = np.array([len(post) for post in batch])
         vectors = np.zeros((len(batch), self.model.dim), np.float32)
-        if self.variant.as_today:
-            for length in np.unique(lengths):
-                own = np.flatnonzero(lengths == length)
-                vectors[own] = self.infer(self.step, np.stack([batch[at] for at in own]))
-            return vectors
         for own in np.split(lengths.argsort(), range(_CHUNK, len(batch), _CHUNK)):
-            mask = _mask(lengths[own], _MULTIPLE)
+            mask = _mask(lengths[own])
             rows = np.zeros((*mask.shape, self.model.dim), np.float16)
             rows[mask] = np.concatenate([batch[at] for at in own])
             vectors[own] = self.infer(self.step, rows, mask)
         return vectors
 
 
-def _mask(lengths: np.ndarray, multiple: int, beyond: int = 0) -> np.ndarray:
-    return np.arange(lengths.max() + (beyond - lengths.max()) % multiple) < lengths[:, None]
+def _mask(lengths: np.ndarray) -> np.ndarray:
+    return np.arange(lengths.max() + -lengths.max() % _MULTIPLE) < lengths[:, None]
 
 
 class PixelWork(Work):
     """encoders/image/pixel_network.py: bytes in, and a vector for each picture out."""
 
     def build(self) -> None:
-        self.model = self.frozen(Pixels(self.variant.attention, self.tiny), autocasts_today=True)
+        self.model = self.frozen(Pixels(self.variant.attention, self.tiny))
         self.step = self.sped_up(self.model, dynamic=False)
 
     def draw(self, random: np.random.Generator) -> list[Any]:
@@ -143,10 +137,10 @@ class PixelWork(Work):
 
 
 class SpeechEncoderWork(Work):
-    """Whisper's encoder on its longest window, of 30 s, one clip at a time."""
+    """Whisper's encoder on its longest window, of 30 s."""
 
     def build(self) -> None:
-        self.model = self.frozen(whisper(self.variant.attention, self.tiny).get_encoder(), autocasts_today=False)
+        self.model = self.frozen(whisper(self.variant.attention, self.tiny).get_encoder())
         # The states stay on the GPU for the decoder, so only a few are fetched, to compare.
         self.step = self.sped_up(
             lambda mels: (self.model(mels.to(self.dtype)).last_hidden_state[:, ::100],), dynamic=False
@@ -157,15 +151,14 @@ class SpeechEncoderWork(Work):
         return list(random.random((2, self.size, config.num_mel_bins, 2 * config.max_source_positions), np.float32))
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        parts = np.split(batch, self.size if self.variant.as_today else 1)
-        return np.concatenate([self.infer(self.step, part) for part in parts])
+        return self.infer(self.step, batch)
 
 
 class SpeechDecoderWork(Work):
     """Whisper's greedy search. It is fed drawn tokens, since on random weights each variant would choose others."""
 
     def build(self) -> None:
-        self.model = self.frozen(whisper(self.variant.attention, self.tiny), autocasts_today=False)
+        self.model = self.frozen(whisper(self.variant.attention, self.tiny))
         self.config, self.cache = self.model.config, None
         # Graphs need a cache whose tensors stay where they are.
         if self.static:
@@ -190,9 +183,8 @@ class SpeechDecoderWork(Work):
 
     def run(self, batch: tuple[Tensor, list]) -> np.ndarray:
         encoded, tokens = batch
-        parts = [slice(at, at + 1) for at in range(self.size)] if self.variant.as_today else [slice(None)]
-        with self.no_gradients():
-            return np.concatenate([self.decode(encoded[own], [each[own] for each in tokens]) for own in parts], 1)
+        with self.no_gradients(), torch.autocast(self.device, torch.float16, enabled=self.autocasts):
+            return self.decode(encoded, tokens)
 
     def decode(self, encoded: Tensor, tokens: list) -> np.ndarray:
         self.encoded, found = encoded, []
@@ -231,8 +223,6 @@ class TrainWork(Work):
         with torch.autocast(self.device, self.dtype, enabled=self.variant.half):
             vectors, _ = self.encode(self.model.backbone.get_input_embeddings()(ids), mask)
         logits = self.head(vectors.float())
-        if self.variant.as_today:
-            logits.detach().cpu()  # Each post's worst window is chosen on the CPU.
         loss = nn.functional.binary_cross_entropy_with_logits(logits, targets)
         self.scaler.scale(loss).backward()
         return loss.detach(), *(weight.grad for weight in self.weights)
@@ -242,8 +232,7 @@ class TrainWork(Work):
         buckets = np.sort(self.lengths(random, 100 * self.size)).reshape(100, self.size)
         for at in random.permutation(count):
             lengths = buckets[100 * at // count + random.integers(100 // count)]
-            step = 2 if lengths.max() <= 24 else 4 if lengths.max() <= 48 else 8
-            mask = _mask(lengths, step, 2) if self.variant.as_today else _mask(lengths, _MULTIPLE)
+            mask = _mask(lengths)
             ids = np.zeros(mask.shape, np.int64)
             ids[mask] = random.integers(1, self.model.backbone.config.vocab_size, mask.sum())
             batches.append((ids, mask, (random.random((self.size, _TASK_KEYS)) < 0.2).astype(np.float32)))

@@ -1,6 +1,6 @@
 """Runs a trained module fast: compiled by ONNX Runtime on CPUs, and in half precision on GPUs.
 
-Callers pass arrays without padding, so that a post's numbers never depend on the posts beside it.
+On a CPU, callers pass arrays without padding, so that a post's numbers never depend on the posts beside it.
 """
 
 import logging
@@ -77,6 +77,8 @@ def compiled(path: Path, threads: int) -> Runner:
     options.log_severity_level = 3
     # Spinning threads would take the cores that other replicas and decoders share.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # On x86 without VNNI, the default int8 product overflows. Elsewhere this changes nothing.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     # The fused kernel is several times slower than the two operations that it replaces.
     session = onnxruntime.InferenceSession(
         path, options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
@@ -84,10 +86,18 @@ def compiled(path: Path, threads: int) -> Runner:
     return lambda inputs: session.run(None, dict(inputs))
 
 
-def eager(module: torch.nn.Module, device: str, kept: int | None = None) -> Runner:
-    """Runs `module` in torch, in half precision on a GPU. Outputs from the `kept`-th on stay there, to be passed in."""
+def avoid_planned_attention() -> None:
+    """cuDNN's attention builds a plan for each shape that it meets, and posts come in all lengths."""
     import torch
 
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def eager(module: torch.nn.Module, device: str, *, fetch: bool = True) -> Runner:
+    """Runs `module` in torch, in half precision on a GPU. Without `fetch`, its outputs stay there."""
+    import torch
+
+    avoid_planned_attention()
     # With its number, since each thread has its own idea of which GPU "cuda" is.
     place = next(module.to(device).eval().parameters()).device
 
@@ -96,8 +106,7 @@ def eager(module: torch.nn.Module, device: str, kept: int | None = None) -> Runn
         with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=device != "cpu"):
             outputs = module(**tensors)
         outputs = list(outputs) if isinstance(outputs, tuple) else [outputs]
-        fetched = [output.float().cpu().numpy() for output in outputs[:kept]]
-        return fetched + outputs[len(fetched) :]
+        return [output.float().cpu().numpy() for output in outputs] if fetch else outputs
 
     return run
 

@@ -101,8 +101,12 @@ def test_speech_states_match_the_cpus(on_both, tiny_whisper):
 def test_whisper_gives_the_logits_that_it_gives_on_the_cpu(on_both, tiny_whisper):
     def logits():
         network = Network(tiny_whisper, None, 1)
-        heard = network.start(np.random.default_rng(0).normal(size=(1, 80, 1000)).astype(np.float32), 9)
-        return [heard.logits, network.write(network.write(heard, [10, 13, 15]), [2]).logits]
+        found = []
+        # The second window is shorter, and must hear nothing of the first.
+        for frames in (1400, 1000):
+            with network.hearing(np.random.default_rng(0).normal(size=(1, 80, frames)).astype(np.float32)) as write:
+                found += [write(tokens) for tokens in ([9], [10, 13, 15], [2])]
+        return found
 
     # The CPU's are from int8.
     assert_close(*on_both(logits), within=0.1)
@@ -154,7 +158,7 @@ def test_the_benchmark_runs_on_tiny_shapes_without_hatesift(pytestconfig, tmp_pa
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     command = [sys.executable, pytestconfig.rootpath / "benchmarks/gpu.py", "--device", "cpu", "--tiny"]
     # The last of these cannot work on a CPU.
-    command += ["--json", tmp_path / "out.json", "--only", "*/3/today", "*/3/half", "train-base/3/graphs"]
+    command += ["--json", tmp_path / "out.json", "--only", "*/3/autocast", "*/3/half", "train-base/3/graphs"]
     done = subprocess.run(command, capture_output=True, text=True)
 
     assert "these figures mean nothing" in done.stdout, done.stderr

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 from hatesift.encoders import hub
 from hatesift.encoders.audio.mels import Mels
 from hatesift.encoders.audio.transcriber import Phrase, Transcript
-from hatesift.encoders.audio.whisper_search import Network, Search
+from hatesift.encoders.audio.whisper_search import Network, Search, Write
 from hatesift.encoders.pieces import SAMPLE_RATE
 
 FULL_WINDOW_S = 30
@@ -33,7 +33,7 @@ class Whisper:
         self._first_time = self._ids["<|notimestamps|>"] + 1
         stated = folder / "generation_config.json"
         suppressed = (json.loads(stated.read_bytes()) if stated.is_file() else config).get("suppress_tokens") or []
-        self._search = Search(self._network, self._end, self._first_time, suppressed)
+        self._search = Search(self._end, self._first_time, suppressed)
 
     def transcribe(self, samples: np.ndarray) -> Transcript:
         window_s = max(_SHORTEST_WINDOW_S, math.ceil(len(samples) / SAMPLE_RATE) + _TRAILING_S)
@@ -52,19 +52,21 @@ class Whisper:
 
     def _attempt(self, samples: np.ndarray, window_s: int) -> tuple[Transcript, bool]:
         """The transcript, and whether a longer window might improve on it."""
-        length_s = len(samples) / SAMPLE_RATE
         features = self._features(np.pad(samples, (0, window_s * SAMPLE_RATE - len(samples))))
-        start = self._ids["<|startoftranscript|>"]
-        heard = self._network.start(features, start)
-        odds = np.exp(heard.logits - heard.logits.max())
+        with self._network.hearing(features) as write:
+            return self._written(write, len(samples) / SAMPLE_RATE)
+
+    def _written(self, write: Write, length_s: float) -> tuple[Transcript, bool]:
+        logits = write([start := self._ids["<|startoftranscript|>"]])
+        odds = np.exp(logits - logits.max())
         no_speech, languages = odds[self._first_time - 2] / odds.sum(), odds[start + 1 : self._ids["<|translate|>"]]
         language, certainty = "<|en|>", 1.0
         if self._multilingual:
             language = str(self._tokenizer.id_to_token(start + 1 + int(languages.argmax())))
             certainty = languages.max() / languages.sum()
-            heard = self._network.write(heard, [self._ids[language], self._ids["<|transcribe|>"]])
+            logits = write([self._ids[language], self._ids["<|transcribe|>"]])
         max_tokens = min(220, 24 + int(length_s * (8 if language == "<|en|>" else 20)))
-        tokens, log_odds = self._search(heard, max_tokens)
+        tokens, log_odds = self._search(write, logits, max_tokens)
         phrases, looping = list(self._phrases(tokens, length_s)), len(tokens) >= max_tokens
         # Given a language that it lacks, Whisper picks some other one, often firmly, and writes it badly.
         floor = -1.1 if language == "<|en|>" and certainty > 0.8 else -0.7 if certainty > 0.5 else -0.35

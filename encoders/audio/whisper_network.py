@@ -34,7 +34,8 @@ class Hearing(nn.Module):
 class Step(nn.Module):
     """Maps `tokens` [1, count] to the logits of the next one, and gives the keys and values of all tokens so far.
 
-    `heard0`, `heard1` and so on are what `Hearing` gave, and `past0` and so on what the last step did.
+    `heard0`, `heard1` and so on are what `Hearing` gave, and `past0` and so on what the last step did. If those are
+    padded, there is one token, `place` is its position, and `audible` marks what was heard.
     """
 
     to_words: Tensor
@@ -46,16 +47,21 @@ class Step(nn.Module):
 
     def forward(self, **inputs: Tensor) -> tuple[Tensor, ...]:
         tokens, start, past = inputs["tokens"], inputs["past0"].shape[2], []
-        places = torch.arange(start + tokens.shape[1], device=tokens.device)
-        states = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[places[start:]]
-        mask = places[None, :] <= places[start:, None]
+        columns = torch.arange(start + tokens.shape[1], device=tokens.device)
+        places = inputs.get("place", columns[start:])
+        states = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[places]
+        if "place" in inputs:
+            mask = ((columns < places) | (columns == start))[None, :]
+        else:
+            mask = columns[None, :] <= places[:, None]
         for index, layer in enumerate(self.decoder.layers):
             pair, own = (2 * index, 2 * index + 1), layer.self_attn_layer_norm(states)
             new = zip(pair, _keys_and_values(layer.self_attn, own), strict=True)
             past += [torch.cat([inputs[f"past{at}"], each], 2) for at, each in new]
             states = states + _attend(layer.self_attn, own, past[-2], past[-1], mask)
             keys, values = (inputs[f"heard{at}"] for at in pair)
-            states = states + _attend(layer.encoder_attn, layer.encoder_attn_layer_norm(states), keys, values)
+            own = layer.encoder_attn_layer_norm(states)
+            states = states + _attend(layer.encoder_attn, own, keys, values, inputs.get("audible"))
             states = states + _feed_forward(layer, states)
         return self.decoder.layer_norm(states[:, -1:]) @ self.to_words, *past
 

@@ -1,5 +1,8 @@
 """Whisper's greedy search, over its network: compiled to int8 on a CPU, and in half precision on a GPU."""
 
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +13,8 @@ from hatesift.encoders import hub, runtime
 
 # The first time that is given may be this many ticks in.
 _FIRST_TICKS = 50
-
-
-@dataclass(slots=True)
-class Heard:
-    """One window, and what has been written of it so far."""
-
-    inputs: dict[str, Any]
-    logits: np.ndarray
+# Takes the next tokens, and gives the logits of the one after them.
+Write = Callable[[list[int]], np.ndarray]
 
 
 class Network:
@@ -25,6 +22,8 @@ class Network:
         config = hub.config_in(folder)
         heads, self._count = config["decoder_attention_heads"], 2 * config["decoder_layers"]
         self._nothing = np.zeros((1, heads, 0, config["d_model"] // heads), np.float32)
+        self._replay: Any = None
+        self._turn = threading.Lock()
 
         def halves() -> tuple[Any, Any]:
             from hatesift.encoders.audio.whisper_network import Hearing, Step
@@ -47,43 +46,55 @@ class Network:
             runtime.export(step, example, free, "int8", target / "step.onnx")
 
         if runtime.has_gpu():
+            from hatesift.encoders.audio.whisper_replay import Replay
+
             hearing, step = halves()
-            self._hear, self._step = runtime.eager(hearing, "cuda", kept=0), runtime.eager(step, "cuda", kept=1)
+            self._hear = runtime.eager(hearing, runtime.device(), fetch=False)
+            self._replay = Replay(step, runtime.device())
         else:
             # The folder, unlike the name, tells one download from the next.
             made = hub.made_once("whisper", [str(folder), revision, runtime.GRAPH_VERSION], compile_into)
             self._hear, self._step = (runtime.compiled(made / f"{half}.onnx", threads) for half in ("hearing", "step"))
 
-    def start(self, features: np.ndarray, token: int) -> Heard:
-        inputs = {f"heard{at}": each for at, each in enumerate(self._hear({"features": features}))}
+    @contextmanager
+    def hearing(self, features: np.ndarray) -> Iterator[Write]:
+        """Inside the block, one window is written down."""
+        heard = self._hear({"features": features})
+        if self._replay:
+            with self._turn:
+                self._replay.start(heard)
+                yield self._replay.write
+            return
+        inputs = {f"heard{at}": each for at, each in enumerate(heard)}
         inputs |= {f"past{at}": self._nothing for at in range(self._count)}
-        return self.write(Heard(inputs, np.zeros(0)), [token])
 
-    def write(self, heard: Heard, tokens: list[int]) -> Heard:
-        logits, *past = self._step({**heard.inputs, "tokens": np.array([tokens])})
-        return Heard(heard.inputs | {f"past{at}": each for at, each in enumerate(past)}, logits[0, 0])
+        def write(tokens: list[int]) -> np.ndarray:
+            logits, *past = self._step({**inputs, "tokens": np.array([tokens])})
+            inputs.update({f"past{at}": each for at, each in enumerate(past)})
+            return logits[0, 0]
+
+        yield write
 
 
 @dataclass(frozen=True)
 class Search:
-    network: Network
     end: int
     first_time: int
     suppressed: list[int]
 
-    def __call__(self, heard: Heard, max_tokens: int) -> tuple[list[int], float]:
+    def __call__(self, write: Write, logits: np.ndarray, max_tokens: int) -> tuple[list[int], float]:
         """The tokens, and their mean log odds. They include times, without which Whisper skips more sentences."""
         tokens: list[int] = []
         total = 0.0
         while True:
-            scores = heard.logits.copy()
+            scores = logits.copy()
             scores[self.suppressed] = scores[self.end + 1 : self.first_time] = -np.inf
             self._keep_times_in_order(scores, tokens)
             token = int(scores.argmax())
             total -= float(np.log(np.exp(scores - scores[token]).sum()))
             if token == self.end or len(tokens := [*tokens, token]) >= max_tokens:
                 return tokens, total / (len(tokens) + 1)
-            heard = self.network.write(heard, [token])
+            logits = write([token])
 
     def _keep_times_in_order(self, scores: np.ndarray, tokens: list[int]) -> None:
         """Each phrase stands between two times, and times never go back."""

@@ -1,8 +1,9 @@
 """The text encoder at inference: texts in, a vector for each window out."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from hatesift.encoders import hub, runtime
 from hatesift.encoders.text.tokens import Windower
 
 # On a CPU, a batch this small stays in the core's own cache.
-_BATCH_TOKENS = {False: 256, True: 32_768}
+_CPU_TOKENS = 256
+_GPU_TOKENS = 32_768
 # The chance at which a word is marked. On HateXplain's validation split, a lower one matches the annotators a little
 # better, and makes deleting the evidence tell much less.
 _MARK_AT = 0.5
@@ -26,11 +28,9 @@ class TextEncoder:
         # Each thread runs batches of its own, which scales better than sharing small matrices between threads.
         self._pool = ThreadPoolExecutor(1 if self._on_gpu else threads)
         if self._on_gpu:
-            from hatesift.encoders.text.network import TextNetwork
+            from hatesift.encoders.text.network import FromIds, TextNetwork
 
-            network = TextNetwork(settings, weights)
-            self._rows = network.words.weight.half().numpy()
-            self._run = runtime.eager(network, "cuda")
+            self._run = runtime.eager(FromIds(TextNetwork(settings, weights)), runtime.device())
         else:
             folder = compile_text(settings, weights)
             # Mapped, so that only the words in use take memory, and all processes share them.
@@ -45,24 +45,46 @@ class TextEncoder:
         lengths = [len(window.ids) for _, window in windows]
 
         def run(batch: list[int]) -> None:
-            rows = self._rows[[windows[index][1].ids for index in batch]]
-            vectors, rationales = self._run({"rows": rows})
+            vectors, rationales = self._run(self._inputs([windows[index][1].ids for index in batch]))
             for index, vector, rationale in zip(batch, vectors, rationales, strict=True):
                 text, window = windows[index]
+                if self._on_gpu:
+                    vector = vector[: lengths[index]] if vector.ndim == 2 else vector
+                    rationale = rationale[: lengths[index]]
                 if marking:
                     window.marked = _marked_words(text, window.token_spans, 1 / (1 + np.exp(-rationale)))
                 window.vector, window.ids, window.token_spans = vector, [], []
 
-        budget = _BATCH_TOKENS[self._on_gpu]
-        batches = list(runtime.same_shape_batches(lengths, lambda index: budget // max(1, lengths[index])))
+        if self._on_gpu:
+            batches = list(_padded_batches(lengths))
+        else:
+            batches = list(runtime.same_shape_batches(lengths, lambda index: _CPU_TOKENS // max(1, lengths[index])))
         list((self._pool.map if len(batches) > 1 or self._on_gpu else map)(run, batches))
         return results
+
+    def _inputs(self, ids: list[list[int]]) -> dict[str, np.ndarray]:
+        if not self._on_gpu:
+            return {"rows": self._rows[ids]}
+        lengths = np.array([len(each) for each in ids])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        padded = np.zeros(mask.shape, np.int64)
+        padded[mask] = list(chain.from_iterable(ids))
+        return {"ids": padded, "mask": mask}
 
     def fill(self, passages: Sequence[Passage], *, explain: bool = False) -> None:
         for passage, windows in zip(
             passages, self.encode([each.text for each in passages], explain=explain), strict=True
         ):
             passage.windows = windows
+
+
+def _padded_batches(lengths: list[int]) -> Iterator[list[int]]:
+    """On a GPU, another call costs more than padding does."""
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    while order:
+        size = max(1, _GPU_TOKENS // max(1, lengths[order[-1]]))
+        yield order[-size:]
+        del order[-size:]
 
 
 def compile_text(settings: TextSettings, weights: Path | None) -> Path:

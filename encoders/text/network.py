@@ -145,6 +145,18 @@ class TextNetwork(nn.Module):
         return {**state, "word_ids": ids.cpu(), "word_rows": self.embed(ids).half().cpu()}
 
 
+class FromIds(nn.Module):
+    """The network with its table of words, so that only ids cross to a GPU."""
+
+    def __init__(self, network: TextNetwork) -> None:
+        super().__init__()
+        self.network = network
+        network.words.half()  # As the compiled form holds it.
+
+    def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return self.network(self.network.words(ids), mask)
+
+
 def _load_backbone(settings: TextSettings, attention: str) -> Any:
     model = hub.load_model(hub.fetch(settings), attn_implementation=attention)
     if hasattr(model, "text_model"):

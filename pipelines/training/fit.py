@@ -17,6 +17,7 @@ from torch import distributed
 from hatesift.core.errors import InputError
 from hatesift.core.recipe import Recipe
 from hatesift.core.tasks import MAX_LABELS, Tasks
+from hatesift.encoders.runtime import avoid_planned_attention
 from hatesift.fusion.windows import Words
 from hatesift.pipelines.evaluation.metrics import mean_auroc
 from hatesift.pipelines.training.augment import augment
@@ -249,6 +250,7 @@ def _bucketed(laid: list[Laid], size: int, chance: random.Random) -> list[list[L
 
 def _half_precision(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
+        avoid_planned_attention()
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     abilities = torch.cpu.get_capabilities()
     return torch.bfloat16 if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else None

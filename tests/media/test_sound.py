@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from live_inputs import HARMLESS_CLIPS, said
 from media_inputs import MARKER, RATE, RECORDINGS, cut, noise, recording, silence, spoken, tone
 
 from hatesift.core.sections.media import SpeechSettings
@@ -95,14 +96,16 @@ def test_what_whisper_hears_does_not_depend_on_the_number_of_threads():
     assert np.array_equal(heard(1), heard(2))
 
 
-def test_whisper_in_torch_hears_the_same_words(monkeypatch):
+def test_whisper_as_a_gpu_runs_it_hears_the_same_words(monkeypatch):
     from hatesift.encoders import runtime
     from hatesift.encoders.audio.whisper import Whisper
 
     folder = hub.fetch(SpeechSettings())
     monkeypatch.setattr(runtime, "has_gpu", lambda: True)
-    monkeypatch.setattr(runtime, "eager", lambda module, _, kept, eager=runtime.eager: eager(module, "cpu", kept))
-    transcript = Whisper(folder, None, 1).transcribe(spoken())
+    monkeypatch.setattr(runtime, "device", lambda: "cpu")
+    whisper = Whisper(folder, None, 1)
+    whisper.transcribe(joined(*[silence(1), said(HARMLESS_CLIPS[0])] * 3))  # Nothing of a longer window may linger.
+    transcript = whisper.transcribe(spoken())
     assert (transcript.clear, MARKER in transcript.phrases[0].text) == (True, True)
 
 

@@ -10,7 +10,7 @@ from hatesift.pipelines.recipes import BUNDLED
 # The table that each learns from, and what has to shrink with the stand-in backbones.
 RECIPES = {
     "mhsdf": ("all",),
-    "mhsdf-bert": ("all", "text.dropout=0", "text.units=32", "train.epochs=20"),
+    "mhsdf-bert": ("all", "text.dropout=0", "text.units=32", "text.tuning=full"),
     "mhsdf-vote": ("memes",),
     "live-transformer": ("all", "train.learning_rate=2e-3"),
     "memes-early": ("memes", "fusion.layers=1", "text.backbone=visualbert"),

@@ -1,6 +1,7 @@
 import numpy as np
 import onnx
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import FILLER, posts
@@ -30,11 +31,29 @@ def test_a_vector_does_not_depend_on_the_other_texts_in_its_batch(encoder):
         np.testing.assert_allclose(window.vector, encoder.encode([text])[0][0].vector, atol=1e-5)
 
 
+@pytest.mark.parametrize("top", ["pool", "tokens"])
+def test_padded_batches_as_a_gpu_takes_them_give_the_same_vectors(text_settings, top, monkeypatch):
+    monkeypatch.setattr("hatesift.encoders.text.encoder._GPU_TOKENS", 100)
+    monkeypatch.setattr(runtime, "device", lambda: "cpu")
+    exact = text_settings.model_copy(update={"precision": "fp32", "top": top, "rationales": True})
+    padded, plain = (TextEncoder(exact, None, 1, on_gpu=each).encode(TEXTS, explain=True) for each in (True, False))
+    for [one], [other] in zip(padded, plain, strict=True):
+        np.testing.assert_allclose(one.vector, other.vector, atol=1e-4)
+        assert one.marked == other.marked
+
+
 def test_int8_stays_close_to_the_torch_network(encoder, text_settings):
     network, [[window]] = TextNetwork(text_settings, None), Windower(text_settings)(TEXTS[:1])
     [exact], _ = runtime.eager(network, "cpu")({"rows": network.words.weight.numpy()[[window.ids]]})
     rounded = encoder.encode(TEXTS[:1])[0][0].vector
     assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+
+
+def test_int8_products_do_not_overflow_on_any_cpu(tmp_path):
+    layer, ones = torch.nn.Linear(64, 16, bias=False), torch.ones(2, 3, 64)
+    torch.nn.init.ones_(layer.weight)
+    runtime.export(layer, {"input": ones}, {"input": [0]}, "int8", tmp_path / "sum.onnx")
+    np.testing.assert_allclose(runtime.compiled(tmp_path / "sum.onnx", 1)({"input": ones.numpy()})[0], 64, rtol=1e-3)
 
 
 def test_merging_attention_changes_nothing_but_the_number_of_operations(text_settings):
