@@ -7,10 +7,12 @@ from made_up import assert_same_scores, posts, write_table
 from hatesift import Detector, InputError
 from hatesift.pipelines.recipes import BUNDLED
 
+# A random backbone, left frozen, gives an LSTM too little to learn from.
+_UNFROZEN = "text.tuning=full", "train.learning_rate=2e-3", "train.epochs=20"
 # The table that each learns from, and what has to shrink with the stand-in backbones.
 RECIPES = {
     "mhsdf": ("all",),
-    "mhsdf-bert": ("all", "text.dropout=0", "text.units=32", "text.tuning=full"),
+    "mhsdf-bert": ("all", "text.dropout=0", "text.units=32", *_UNFROZEN),
     "mhsdf-vote": ("memes",),
     "live-transformer": ("all", "train.learning_rate=2e-3"),
     "memes-early": ("memes", "fusion.layers=1", "text.backbone=visualbert"),
