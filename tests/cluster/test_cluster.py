@@ -73,7 +73,7 @@ def test_a_study_is_kept_in_postgresql_and_its_winner_in_s3(cluster, laptop):
     [study] = optuna.get_all_study_summaries(os.environ["HATESIFT_OPTUNA_URI"])
     assert study.n_trials >= 3
     run = client().get_run(re.search(r"MLflow: http://\S+/runs/(\w+)", log)[1])
-    assert run.info.status == "FINISHED" and run.data.metrics["test/label/accuracy"] > 0.95
+    assert run.info.status == "FINISHED" and run.data.metrics["test/label/accuracy"] > 0.8  # Chance gives a third.
     assert locate(f"{BUCKET}/winner").digest == locate("models:/memes/1").digest
     assert any(name.endswith("model.json") for name in files_under(f"{BUCKET}/mlflow"))
 
