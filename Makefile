@@ -10,9 +10,10 @@ install: .venv/installed
 # processes would otherwise compile torch afresh.
 .venv/installed: pyproject.toml constraints.txt .python-version
 	@$(PYTHON) --version | grep -qF ' $(VERSION).' || { echo "hatesift needs Python $(VERSION). Name it with: make PYTHON=PATH"; exit 1; }
-	$(BIN)/python --version 2> /dev/null | grep -qF ' $(VERSION).' || $(PYTHON) -m venv --clear .venv
+	@echo "Installing into .venv. The first time, this compiles two libraries and takes some minutes."
+	@$(BIN)/python --version 2> /dev/null | grep -qF ' $(VERSION).' || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	ls .venv/wheels/gensim-*.whl > /dev/null 2>&1 || tools/build-gensim $(BIN)/python .venv/wheels
+	@ls .venv/wheels/gensim-*.whl > /dev/null 2>&1 || tools/build-gensim $(BIN)/python .venv/wheels
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt \
 	  --find-links .venv/wheels --editable '.[dev,vectors]'
 	touch $@

@@ -9,6 +9,7 @@ Targets: two nodes prepare at 1.7x the pace of one; flat memory on a set of thre
 import os
 import shutil
 import time
+from itertools import batched
 
 from common import cold_home, distinct_posts, memory_of, options_parser, row, table
 from hosts import BUCKET, OBJECT_STORE_BYTES, Cluster, cluster_in
@@ -55,8 +56,12 @@ def memory(cluster: Cluster) -> None:
         train: {epochs: 1, batch_size: 256, validation_share: 0.01, test_share: 0}
     """)
     table("Training", "Posts", "Features", "Times the object store", "Peak memory of the worker node", "Of the head")
-    for count in (80_000, 240_000, 720_000):
-        data = write_table(cluster.folder / "posts.jsonl", posts(count))
+    for count in (20_000, 40_000, 80_000):
+        rows = (
+            {"text": " ".join(post["text"] for post in some), "label": some[0]["label"]}
+            for some in batched(posts(8 * count), 8, strict=True)
+        )
+        data = write_table(cluster.folder / "posts.jsonl", rows)
         remove_folder(_SHARDS)
         run(cluster, "prepare", recipe, "--data", data)
         with memory_of(cluster.nodes["a"]) as worker, memory_of(cluster.nodes["head"]) as head:

@@ -14,7 +14,7 @@ from starlette.requests import HTTPConnection, Request
 
 from hatesift.core.errors import InputError, describe
 from hatesift.core.post import MEDIA, Post, as_post
-from hatesift.serve.errors import Refusal
+from hatesift.serve.errors import Refusal, refusing_bad_input
 from hatesift.serve.service import Service, Unreadable
 
 _PARSE_INLINE_BYTES = 2**20
@@ -61,10 +61,8 @@ def checked_post(value: Any, service: Service) -> Post:
 async def one_post(request: Request, service: Service) -> Post:
     multipart = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
     value = await _form(request, service) if multipart else await json_of(request)
-    try:
+    with refusing_bad_input():
         return checked_post(value, service)
-    except InputError as error:
-        raise Refusal("invalid_request", str(error)) from None
 
 
 async def many_posts(request: Request, service: Service) -> list[Post | Unreadable]:

@@ -1,8 +1,12 @@
 """A refusal, and its shape on our own routes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from pydantic import BaseModel
+
+from hatesift.core.errors import InputError
 
 Code = Literal[
     "invalid_request",
@@ -36,6 +40,14 @@ class Refusal(Exception):
         super().__init__(message)
         self.code, self.message, self.details, self.status = code, message, details, STATUS[code]
         self.headers: dict[str, str] = {}
+
+
+@contextmanager
+def refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise Refusal("invalid_request", str(error)) from None
 
 
 class Problem(BaseModel):

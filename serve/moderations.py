@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from hatesift.core.errors import InputError
 from hatesift.core.post import Post, Text
 from hatesift.core.verdict import Verdict
 from hatesift.serve.bodies import check_count, checked_post, json_of, validated
 from hatesift.serve.compatible import concept_keys, concepts, require_complete
-from hatesift.serve.errors import Refusal
+from hatesift.serve.errors import Refusal, refusing_bad_input
 from hatesift.serve.routes import json_body, reply
 from hatesift.serve.service import Service
 
@@ -101,10 +100,8 @@ def _posts(body: ModerationRequest, service: Service) -> list[Post]:
         return [Post(text=text) for text in texts]
     captions = [item.text for item in items if isinstance(item, TextPart)]
     images = [item.image_url.url for item in items if isinstance(item, ImagePart)]
-    try:
+    with refusing_bad_input():
         return [checked_post({"text": "\n".join(captions) if captions else None, "image": images}, service)]
-    except InputError as error:
-        raise Refusal("invalid_request", str(error)) from None
 
 
 def _result(verdict: Verdict, deciding: str) -> Moderation:

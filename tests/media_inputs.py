@@ -174,6 +174,7 @@ RECORDINGS = {
     "opposite phase": lambda s: recording(np.stack([s, -s])),
     "noise on the other channel": lambda s: recording(np.stack([noise(len(s) / RATE, 0.3), s])),
     "second track": lambda s: recording(silence(1), s, format="matroska", codec="flac"),
+    "Latin-1 tags": lambda s: recording(s).replace(b"Lavf", "Café".encode("latin-1")),
     "very quiet": lambda s: recording(s / 200),
     "cover art": lambda s: with_cover_art(s, saved(written("", paper="teal"))),
 }

@@ -1,7 +1,6 @@
 """Judges labelled posts, and holds what the measures need of each."""
 
 import json
-import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +19,7 @@ from hatesift.pipelines.data.public_sets import PUBLIC_SETS
 from hatesift.pipelines.data.rows import SPLITS, Row
 from hatesift.pipelines.data.sources import holds_sets, source_rows, with_labels
 from hatesift.pipelines.evaluation.groups import mentioned
+from hatesift.pipelines.evaluation.sample import Sample
 from hatesift.pipelines.predict import Judging, verdict_lines
 from hatesift.pipelines.progress import Faults, say
 
@@ -100,9 +100,9 @@ def judge_labelled(
 def _judge(model: Pinned, labelled: Iterable[Row], split: str, slices: Sequence[str], use_ray: bool | None) -> Judged:
     tasks = model.open().tasks
     slices = [name.strip().lower() for name in slices]
-    skipped, incomplete, chance = Faults(), Faults(), random.Random(0)
+    skipped, incomplete = Faults(), Faults()
     kept: list[tuple[str, np.ndarray, str, Any, list[str]]] = []
-    sample: list[tuple[int, Post]] = []
+    sample = Sample[tuple[int, Post]](_SAMPLE_POSTS)
 
     def rows() -> Iterator[Row]:
         for row in labelled:
@@ -117,10 +117,7 @@ def _judge(model: Pinned, labelled: Iterable[Row], split: str, slices: Sequence[
                     skipped.add(row.where, "It has no label.")
                     continue
                 cells = {**(row.post.metadata or {}), **row.fields, "language": row.post.language, "split": row.split}
-                if len(sample) < _SAMPLE_POSTS:
-                    sample.append((len(kept), row.post))
-                elif (slot := chance.randrange(len(kept) + 1)) < _SAMPLE_POSTS:
-                    sample[slot] = (len(kept), row.post)
+                sample.add((len(kept), row.post))
                 values = [str(cells[name]) if cells.get(name) is not None else "" for name in slices]
                 kept.append((row.where, target, row.post.text or "", cells.get("group"), values))
                 seen.update(cells)
@@ -152,7 +149,7 @@ def _judge(model: Pinned, labelled: Iterable[Row], split: str, slices: Sequence[
         groups,
         {name: [kept[index][4][at] for index in scored] for at, name in enumerate(slices)},
         excerpts,
-        {place[index]: post for index, post in sample if index in place},
+        {place[index]: post for index, post in sample.items if index in place},
         skipped.count + len(kept) - len(scored),
         incomplete.count,
     )

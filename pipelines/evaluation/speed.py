@@ -16,6 +16,7 @@ from hatesift.fusion.decide import Header
 from hatesift.fusion.detector import Detector
 from hatesift.fusion.folder import ModelFolder
 from hatesift.pipelines.data.sources import labelled_rows, with_metadata
+from hatesift.pipelines.evaluation.sample import Sample
 from hatesift.pipelines.shards import cost
 
 # Up to 40 texts, or about 8 pictures, or 3 recordings.
@@ -26,13 +27,10 @@ _READS, _JUDGINGS = 2, 3
 
 class Stopwatch:
     def __init__(self, posts: Iterable[Post]) -> None:
-        chance, drawn = random.Random(0), list[Post]()
-        for index, post in enumerate(posts):
-            if len(drawn) < _MOST_POSTS:
-                drawn.append(post)
-            elif (slot := chance.randrange(index + 1)) < _MOST_POSTS:
-                drawn[slot] = post
-        chance.shuffle(drawn)
+        sample = Sample[Post](_MOST_POSTS)
+        for post in posts:
+            sample.add(post)
+        random.Random(0).shuffle(drawn := sample.items)
         affordable = sum(total <= _MOST_COST for total in accumulate(map(cost, drawn)))
         self.posts = drawn[: max(_FEWEST_POSTS, affordable)]
         self._read: dict[str, tuple[list[Reading], float]] = {}

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from hatesift.core.errors import InputError
 from hatesift.core.post import Post, Text
 from hatesift.core.settings import Share
 from hatesift.serve.bodies import checked_post, json_of, validated
-from hatesift.serve.errors import Refusal
+from hatesift.serve.errors import Refusal, refusing_bad_input
 from hatesift.serve.review.cases import Case, Decided, Ruling, Seen, training_labels
 from hatesift.serve.routes import ERRORS, json_body, reply
 from hatesift.serve.service import Service
@@ -72,10 +71,8 @@ def router(service: Service) -> APIRouter:
             return _case_id(body.case or "")
         if not (body.post.text or "").strip() and not any(body.post.media()):
             raise Refusal("invalid_request", "The post has no text and no media. For a stored post, give its `case`.")
-        try:
+        with refusing_bad_input():
             post = checked_post(dict(body.post), service)
-        except InputError as error:
-            raise Refusal("invalid_request", str(error)) from None
         return await service.examine(post)
 
     routes = APIRouter(responses=ERRORS, tags=["review"])
@@ -87,10 +84,8 @@ def router(service: Service) -> APIRouter:
         body = validated(Feedback, await json_of(request))
         subject = await subject_of(body)
         judged = _found(await desk.ask(desk.store.get, subject)) if isinstance(subject, str) else subject
-        try:
+        with refusing_bad_input():
             labels = training_labels(service.folder.tasks, judged.verdict.scores, body.decision, body.labels)
-        except InputError as error:
-            raise Refusal("invalid_request", str(error)) from None
         decided = Decided(decision=body.decision, moderator=body.moderator, note=body.note, apply=body.apply)
         return reply(_found(await desk.change(desk.store.correct, subject, decided, labels)))
 
