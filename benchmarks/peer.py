@@ -32,6 +32,8 @@ class ToxicBert:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = cores()
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+            # Or on a CPU without VNNI its products overflow, and its answers are no better than chance.
+            options.add_session_config_entry("session.x64quantprecision", "1")
             # Without the same slow fused kernel that hatesift switches off.
             path = hub.made_once("peer", NAME, self._export) / "int8.onnx"
             self._session = onnxruntime.InferenceSession(path, options, disabled_optimizers=["SkipLayerNormFusion"])
