@@ -36,7 +36,7 @@ cluster-test: install build/programs/bin/weed
 build/programs/bin/weed:
 	micromamba create --quiet --yes --prefix build/programs --channel conda-forge seaweedfs
 
-# About 35 minutes of a quiet machine. DATA is the folder of the public sets, if `hatesift data get` did not store them.
+# 35 to 90 minutes of a quiet machine. DATA is the folder of the public sets, if `hatesift data get` did not store them.
 bench: install
 	for each in text_speed media_speed training_speed 'http_load --only speed'; do \
 	  set -- $$each; script=$$1; shift; $(BIN)/python benchmarks/$$script.py "$$@" $(if $(DATA),--data "$(DATA)") || exit; \
