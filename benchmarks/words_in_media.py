@@ -36,7 +36,7 @@ def draw(text: str, path: Path, seed: int) -> None:
 
 def speak(texts: dict[Path, str]) -> None:
     from huggingface_hub import hf_hub_download
-    from piper import PiperVoice
+    from piper_tts import PiperVoice
 
     voice = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", name) for name in (VOICE, f"{VOICE}.json")))
     for path, text in texts.items():
