@@ -12,7 +12,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from hatesift.core.environment import cores
 from hatesift.core.settings import Backbone
-from hatesift.encoders import hub
+from hatesift.encoders import hub, runtime
 
 NAME = "unitary/toxic-bert"
 BATCH = 32
@@ -27,16 +27,8 @@ class ToxicBert:
         self._model = AutoModelForSequenceClassification.from_pretrained(folder).eval()
         self.labels = list(self._model.config.id2label.values())
         if form == "int8":
-            import onnxruntime
-
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = cores()
-            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-            # Or on a CPU without VNNI its products overflow, and its answers are no better than chance.
-            options.add_session_config_entry("session.x64quantprecision", "1")
-            # Without the same slow fused kernel that hatesift switches off.
-            path = hub.made_once("peer", NAME, self._export) / "int8.onnx"
-            self._session = onnxruntime.InferenceSession(path, options, disabled_optimizers=["SkipLayerNormFusion"])
+            # With the same session options as hatesift's own graphs.
+            self._run = runtime.compiled(hub.made_once("peer", NAME, self._export) / "int8.onnx", cores())
 
     def _export(self, folder: Path) -> None:
         from onnxruntime.quantization import quantize_dynamic
@@ -57,7 +49,7 @@ class ToxicBert:
             rows = order[start : start + BATCH]
             batch = self._tokenizer.pad({"input_ids": [ids[row] for row in rows]}, return_tensors="pt")
             if self._form == "int8":
-                logits[rows] = self._session.run(None, {name: each.numpy() for name, each in batch.items()})[0]
+                logits[rows] = self._run({name: each.numpy() for name, each in batch.items()})[0]
                 continue
             with torch.inference_mode(), torch.autocast("cpu", enabled=self._form == "bf16"):
                 logits[rows] = self._model(**batch).logits.float().numpy()

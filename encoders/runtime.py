@@ -35,6 +35,13 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
+@cache
+def has_vnni() -> bool:
+    """False where the system does not say."""
+    info = Path("/proc/cpuinfo")
+    return info.exists() and not {"avx512_vnni", "avx_vnni"}.isdisjoint(info.read_text().split())
+
+
 def device() -> str:
     return "cuda" if has_gpu() else "cpu"
 
@@ -77,8 +84,9 @@ def compiled(path: Path, threads: int) -> Runner:
     options.log_severity_level = 3
     # Spinning threads would take the cores that other replicas and decoders share.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # On x86 without VNNI, the default int8 product overflows. Elsewhere this changes nothing.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not has_vnni():
+        # The default int8 product overflows on such an x86. With VNNI it is exact, and this would only slow it.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # The fused kernel is several times slower than the two operations that it replaces.
     session = onnxruntime.InferenceSession(
         path, options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]

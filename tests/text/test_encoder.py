@@ -1,3 +1,6 @@
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
 import onnx
 import pytest
@@ -54,6 +57,15 @@ def test_int8_products_do_not_overflow_on_any_cpu(tmp_path):
     torch.nn.init.ones_(layer.weight)
     runtime.export(layer, {"input": ones}, {"input": [0]}, "int8", tmp_path / "sum.onnx")
     np.testing.assert_allclose(runtime.compiled(tmp_path / "sum.onnx", 1)({"input": ones.numpy()})[0], 64, rtol=1e-3)
+
+
+@pytest.mark.parametrize("vnni", [True, False])
+def test_only_a_cpu_without_vnni_takes_the_slower_product(vnni, monkeypatch):
+    monkeypatch.setattr(runtime, "has_vnni", lambda: vnni)
+    with mock.patch("onnxruntime.SessionOptions") as options, mock.patch("onnxruntime.InferenceSession"):
+        runtime.compiled(Path("any.onnx"), 1)
+    entries = [call.args for call in options().add_session_config_entry.call_args_list]
+    assert (("session.x64quantprecision", "1") in entries) != vnni
 
 
 def test_merging_attention_changes_nothing_but_the_number_of_operations(text_settings):
