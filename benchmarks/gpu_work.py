@@ -73,8 +73,7 @@ class Work:
         raise NotImplementedError
 
     def frozen(self, module: nn.Module) -> Any:
-        self.autocasts = self.variant.autocast
-        self.dtype = torch.float16 if self.variant.half and not self.autocasts else torch.float32
+        self.dtype = torch.float16 if self.variant.half and not self.variant.autocast else torch.float32
         return module.to(self.dtype).eval().requires_grad_(False)
 
     def sped_up(self, step: Step, *, dynamic: bool) -> Step:
@@ -83,7 +82,7 @@ class Work:
 
     def infer(self, step: Step, *arrays: np.ndarray) -> np.ndarray:
         tensors = [torch.from_numpy(array).to(self.device) for array in arrays]
-        with self.no_gradients(), torch.autocast(self.device, torch.float16, enabled=self.autocasts):
+        with self.no_gradients(), torch.autocast(self.device, torch.float16, enabled=self.variant.autocast):
             outputs = step(*tensors)
         first, *_ = (output.float().cpu().numpy() for output in outputs)
         return first
@@ -183,7 +182,7 @@ class SpeechDecoderWork(Work):
 
     def run(self, batch: tuple[Tensor, list]) -> np.ndarray:
         encoded, tokens = batch
-        with self.no_gradients(), torch.autocast(self.device, torch.float16, enabled=self.autocasts):
+        with self.no_gradients(), torch.autocast(self.device, torch.float16, enabled=self.variant.autocast):
             return self.decode(encoded, tokens)
 
     def decode(self, encoded: Tensor, tokens: list) -> np.ndarray:

@@ -39,7 +39,7 @@ class Replay:
         for token in tokens:
             self._token.fill_(token)
             self._run()
-        return self._logits.cpu().numpy().copy()
+        return self._logits.to("cpu", copy=True).numpy()
 
     def _advance(self) -> None:
         held = {"heard": self._heard, "past": self._past}

@@ -88,6 +88,7 @@ class Trainer:
         self._batch_size = max(1, self._settings.batch_size // self._world)
         self._steps = math.ceil(examples.per_epoch() // self._world / self._batch_size)
         self._optimizer = self._make_optimizer()
+        avoid_planned_attention()
         self._half = _half_precision(device)
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._half == torch.float16)
         self.progress = Progress()
@@ -250,7 +251,6 @@ def _bucketed(laid: list[Laid], size: int, chance: random.Random) -> list[list[L
 
 def _half_precision(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
-        avoid_planned_attention()
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     abilities = torch.cpu.get_capabilities()
     return torch.bfloat16 if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else None
